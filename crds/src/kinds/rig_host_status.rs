@@ -1,0 +1,22 @@
+//! What a host has found out about itself.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Backend, Condition, Surface};
+
+/// What the host can run.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RigHostStatus {
+    /// What runs new virtual machines here. Absent until it is known, and where nothing can.
+    pub backend: Option<Backend>,
+    /// Whether that backend emulates the CPU in software.
+    pub emulated: bool,
+    /// The surfaces that the host can open.
+    pub surfaces: Vec<Surface>,
+    /// `Ready` says whether the host can open rigs, and if not, why.
+    pub conditions: Vec<Condition>,
+    /// The `metadata.generation` that this status describes.
+    pub observed_generation: Option<i64>,
+}

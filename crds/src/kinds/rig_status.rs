@@ -1,0 +1,110 @@
+//! What is observed of a Rig's machine. `None` is written as null, so a merge patch of a whole status clears it.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Condition;
+
+/// What is observed of the machine.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RigStatus {
+    /// Where the rig is in its life.
+    pub phase: Phase,
+    /// The current step while provisioning, or the cause of a failure.
+    pub message: String,
+    /// Why the rig closed or failed.
+    pub close_reason: Option<CloseReason>,
+    /// Unique to this machine. Logs, audit rows and `refs/rigs/<id>/*` are kept under it.
+    pub id: Option<String>,
+    /// The RigHost that runs the machine.
+    pub host: Option<String>,
+    /// What runs the machine.
+    pub backend: Option<Backend>,
+    /// Whether the CPU is emulated in software, which is slower and is not a security boundary.
+    pub emulated: bool,
+    /// How the hypervisor is confined on the host.
+    pub confinement: Option<String>,
+    /// The hypervisor's process, while it runs.
+    pub pid: Option<u32>,
+    /// How often the machine was restarted after a crash.
+    pub restarts: u32,
+    /// When the TTL ends.
+    pub expires_at: Option<Time>,
+    /// When the rig closed or failed.
+    pub closed_at: Option<Time>,
+    /// The person who holds control.
+    pub controlled_by: Option<String>,
+    /// The host memory that is this rig's own.
+    pub resident_bytes: Option<u64>,
+    /// The state of the rig's way out.
+    pub egress: Option<EgressStatus>,
+    /// `Ready` says whether the machine is in the state that the spec asks for, and if not, why.
+    pub conditions: Vec<Condition>,
+    /// The `metadata.generation` that this status describes.
+    pub observed_generation: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Phase {
+    #[default]
+    Provisioning,
+    Ready,
+    Parked,
+    Hibernated,
+    Closing,
+    Closed,
+    Failed,
+}
+
+impl Phase {
+    /// Whether the machine is gone for good.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Closed | Self::Failed)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CloseReason {
+    Requested,
+    IdleTimeout,
+    TtlExpired,
+    ConversationEnded,
+    WorkspaceGone,
+    ServerShutdown,
+    BackendFailure,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Backend {
+    QemuKvm,
+    QemuHvf,
+    QemuTcg,
+    AndroidEmulator,
+    IosSimulator,
+}
+
+super::spelled_as_in_records!(Phase, CloseReason, Backend);
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct EgressStatus {
+    /// Whether the gate is the machine's only way out.
+    pub enforced: bool,
+    /// Connections that no rule allowed.
+    pub refused: Vec<Refusal>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Refusal {
+    /// The name or address that the guest asked for.
+    pub host: String,
+    /// The port that it asked for.
+    pub port: u16,
+    /// How often it asked.
+    pub count: u64,
+}

@@ -1,0 +1,32 @@
+//! The records of Rigs: their types, defaults and validation.
+//!
+//! The Rust types are the one source. The CRDs, the validation in the daemon and in `rigctl apply`, `rigctl explain`
+//! and the field reference are all derived from them. Defaults are methods, such as [`RigSpec::memory`], and are never
+//! stored, so a record holds exactly what its author wrote.
+
+mod catalog;
+mod condition;
+mod kinds;
+mod schema;
+mod size;
+mod span;
+mod validation;
+
+pub use catalog::{Column, Kind};
+pub use condition::{Condition, READY, ReadyStatus, is_ready, set_condition};
+pub use kinds::*;
+pub use schema::{Schema, Type};
+pub use size::{ParseSizeError, Size};
+pub use span::{IdleTimeout, ParseSpanError, Span};
+pub use validation::{Fault, FieldPath, Problem, Step, closest};
+
+/// The API group of every record.
+pub const GROUP: &str = "rigs.dev";
+/// The `apiVersion` of every record.
+pub const API_VERSION: &str = "rigs.dev/v1alpha1";
+/// Holds a Rig's record until its machine is gone.
+pub const MACHINE_FINALIZER: &str = "rigs.dev/machine";
+/// The name of the one RigHost of the embedded store.
+pub const LOCAL_HOST: &str = "local";
+/// The workspace that always exists.
+pub const DEFAULT_WORKSPACE: &str = "default";
