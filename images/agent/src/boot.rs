@@ -1,0 +1,95 @@
+//! From the initramfs to a usable system: modules, the root file system, and the mounts that programs expect.
+
+use std::ffi::CStr;
+use std::fs::{self, File};
+use std::os::unix::fs::{chroot, symlink};
+
+use anyhow::{Context, Result};
+use rigs_protocol::{AGENT_PATH, disk};
+use rustix::mount::{MountFlags, mount_move};
+use rustix::net::{AddressFamily, SocketType};
+use rustix::process::{Resource, Rlimit};
+
+use crate::{identity, storage};
+
+const NEW_ROOT: &str = "/new-root";
+
+pub fn boot() -> Result<()> {
+    let hardened = MountFlags::NOSUID | MountFlags::NODEV;
+    mount("devtmpfs", "/dev", "devtmpfs", MountFlags::NOSUID, c"")?;
+    mount("proc", "/proc", "proc", hardened, c"")?;
+    mount("sysfs", "/sys", "sysfs", hardened, c"")?;
+    load_modules()?;
+    mount_root()?;
+
+    mount("tmpfs", &format!("{NEW_ROOT}/run"), "tmpfs", hardened, c"mode=755")?;
+    fs::create_dir(format!("{NEW_ROOT}/run/rigs"))?;
+    fs::copy("/init", format!("{NEW_ROOT}{AGENT_PATH}"))?;
+    switch_root()?;
+
+    mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID, c"gid=5,mode=620,ptmxmode=666")?;
+    mount("tmpfs", "/dev/shm", "tmpfs", hardened, c"mode=1777")?;
+    mount("tmpfs", "/run/lock", "tmpfs", hardened, c"mode=1777")?;
+    // Without favordynmods, moving a process into a group waits for an RCU grace period.
+    mount("cgroup2", "/sys/fs/cgroup", "cgroup2", hardened, c"favordynmods")?;
+    for (name, target) in [("fd", "fd"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2")] {
+        symlink(format!("/proc/self/{target}"), format!("/dev/{name}"))?;
+    }
+    identity::mount_files()?;
+    raise_loopback()?;
+    rustix::process::setrlimit(Resource::Nofile, Rlimit { current: Some(65_536), maximum: Some(524_288) })?;
+    Ok(())
+}
+
+fn mount(source: &str, target: &str, kind: &str, flags: MountFlags, options: &CStr) -> Result<()> {
+    fs::create_dir_all(target)?;
+    rustix::mount::mount(source, target, kind, flags, options).with_context(|| format!("mounting {target}"))
+}
+
+/// The initramfs numbers its modules in the order of their dependencies.
+fn load_modules() -> Result<()> {
+    let mut modules = fs::read_dir("/modules")?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    modules.sort();
+    for module in modules {
+        rustix::system::finit_module(File::open(&module)?, c"", 0).with_context(|| format!("loading {module:?}"))?;
+        fs::remove_file(module)?;
+    }
+    Ok(())
+}
+
+fn mount_root() -> Result<()> {
+    mount(&storage::device(disk::BASE)?, "/base", "squashfs", MountFlags::RDONLY, c"")?;
+    // The disk starts as zeroes, so ext4 need not spend the first minutes writing more of them.
+    mount(&storage::device(disk::WRITABLE)?, "/writable", "ext4", MountFlags::NOATIME, c"noinit_itable")?;
+    fs::create_dir_all("/writable/upper")?;
+    fs::create_dir_all("/writable/work")?;
+    storage::remember_file_system(File::open("/writable")?);
+    let layers = c"lowerdir=/base,upperdir=/writable/upper,workdir=/writable/work,redirect_dir=on";
+    mount("overlay", NEW_ROOT, "overlay", MountFlags::NOATIME, layers)
+}
+
+fn switch_root() -> Result<()> {
+    for folder in ["/dev", "/proc", "/sys"] {
+        let target = format!("{NEW_ROOT}{folder}");
+        fs::create_dir_all(&target)?;
+        mount_move(folder, target)?;
+    }
+    std::env::set_current_dir(NEW_ROOT)?;
+    mount_move(".", "/")?;
+    chroot(".")?;
+    Ok(std::env::set_current_dir("/")?)
+}
+
+fn raise_loopback() -> Result<()> {
+    use std::os::fd::AsRawFd;
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    // SAFETY: all zeroes is a valid `ifreq`, which is what this ioctl reads.
+    let result = unsafe {
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)
+    };
+    anyhow::ensure!(result == 0, "raising the loopback interface: {}", std::io::Error::last_os_error());
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! The guest agent. As process 1 it boots the machine and serves the host; run by name, it is one end of a file copy.
+
+mod account;
+mod boot;
+mod descriptor;
+mod exec;
+mod identity;
+mod jobs;
+mod keeper;
+mod port;
+mod process;
+mod reaper;
+mod session;
+mod spawn;
+mod storage;
+mod tree;
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use rigs_protocol::{PROBE, files};
+
+/// What outlives a session.
+struct Agent {
+    processes: process::Processes,
+    keeper: keeper::Keeper,
+    jobs: jobs::Jobs,
+}
+
+fn main() -> ExitCode {
+    let outcome = if std::process::id() == 1 { init() } else { copy() };
+    if let Err(error) = &outcome {
+        eprintln!("{error:#}");
+    }
+    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+fn init() -> anyhow::Result<()> {
+    if std::env::args().nth(1).as_deref() == Some(PROBE) {
+        println!("{PROBE}");
+        rustix::termios::tcdrain(io::stdout())?;
+        return Ok(rustix::system::reboot(rustix::system::RebootCommand::Restart)?);
+    }
+    boot::boot()?;
+    reaper::block_child_signal();
+    // Output passes through large, short-lived buffers. Giving each back to the kernel would cost a fault for every page.
+    // SAFETY: no other thread runs yet.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    tokio::task::LocalSet::new().block_on(&runtime, async {
+        let (processes, keeper) = (process::Processes::start()?, keeper::Keeper::start()?);
+        session::serve(Rc::new(Agent { processes, keeper, jobs: jobs::Jobs::default() })).await
+    })
+}
+
+fn copy() -> anyhow::Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["pack", source] => {
+            // Rust's own stdout looks for line ends.
+            let out = File::from(rustix::io::dup(io::stdout())?);
+            let mut skipped = |path: &Path| eprintln!("skipped {}: not a file, folder or link", path.display());
+            Ok(files::pack(source.as_ref(), out, &mut skipped)?)
+        }
+        ["unpack", destination, name] => Ok(files::unpack(io::stdin().lock(), destination.as_ref(), name.as_ref())?),
+        _ => anyhow::bail!("usage: agent pack SOURCE | agent unpack DESTINATION NAME"),
+    }
+}

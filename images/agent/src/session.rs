@@ -1,0 +1,74 @@
+//! Serving the host: one session at a time, and a task for each request in it.
+
+use std::io;
+use std::rc::Rc;
+
+use rigs_protocol::frame::{self, Frames};
+use rigs_protocol::handshake::{self, Nonce};
+use rigs_protocol::{Reply, Request, mux};
+use serde::Serialize;
+use tokio::io::{AsyncReadExt, AsyncWrite, BufStream};
+
+use crate::port::Port;
+use crate::{Agent, exec, identity, storage};
+
+/// A virtio-serial port delivers at most one page for each read.
+const PAGE: usize = 4096;
+
+pub async fn serve(agent: Rc<Agent>) -> anyhow::Result<()> {
+    let mut bell = Port::open(rigs_protocol::Port::Bell)?;
+    let mut channel = Port::open(rigs_protocol::Port::Session)?;
+    let mut nonce = ring(&mut bell).await?;
+    loop {
+        // Dropping a session closes its streams, which ends its foreground commands.
+        let session = async {
+            let _ = session(&agent, &mut channel, nonce).await;
+            std::future::pending().await
+        };
+        nonce = tokio::select! { biased; next = ring(&mut bell) => next?, never = session => never };
+    }
+}
+
+async fn ring(bell: &mut Port) -> io::Result<Nonce> {
+    let mut heard = Vec::with_capacity(PAGE);
+    loop {
+        bell.read_buf(&mut heard).await?;
+        if let Some(nonce) = Nonce::last_in(&heard) {
+            return Ok(nonce);
+        }
+    }
+}
+
+async fn session(agent: &Rc<Agent>, port: &mut Port, nonce: Nonce) -> io::Result<()> {
+    port.ends_with_host = false;
+    let mut channel = BufStream::with_capacity(PAGE, PAGE, port);
+    handshake::answer(&mut channel, nonce).await?;
+    channel.get_mut().ends_with_host = true;
+    mux::guest(channel, |stream| drop(tokio::task::spawn_local(request(agent.clone(), stream)))).await;
+    Ok(())
+}
+
+async fn request(agent: Rc<Agent>, stream: mux::Stream) -> io::Result<()> {
+    let (reader, mut writer) = tokio::io::split(stream);
+    let mut frames = Frames::new(reader, frame::TO_GUEST);
+    let outcome = match frames.next().await?.parse()? {
+        Request::Exec(command) => return exec::run(&agent.processes, command, frames, writer).await,
+        Request::Activity => return reply(&mut writer, agent.processes.activity()).await,
+        Request::Identify { identity, entropy, now } => identity::assume(&identity, entropy, now),
+        Request::SetHostName(name) => identity::set_host_name(&name),
+        Request::SetClock(now) => identity::set_clock(now),
+        Request::GrowDisk(bytes) => tokio::task::spawn_blocking(move || storage::grow(bytes)).await?,
+        Request::Sync => Ok(tokio::task::spawn_blocking(rustix::fs::sync).await?),
+        Request::Setup { key, jobs } => agent.jobs.set_up(&agent, key, jobs).await,
+        Request::Services(services) => {
+            agent.jobs.keep_running(&agent, services);
+            Ok(())
+        }
+    };
+    reply(&mut writer, outcome).await
+}
+
+async fn reply<T: Serialize>(writer: &mut (impl AsyncWrite + Unpin), outcome: anyhow::Result<T>) -> io::Result<()> {
+    let reply: Reply<T> = outcome.map_err(|error| format!("{error:#}"));
+    frame::send(writer, &reply).await
+}

@@ -1,0 +1,14 @@
+//! Builds and caches what a guest boots from: a kernel, an initramfs with the agent, and a read-only root image.
+
+mod bootstrap;
+mod cache;
+mod digest;
+pub mod initramfs;
+pub mod kernel;
+mod progress;
+pub mod recipe;
+
+pub use bootstrap::check_prerequisites;
+pub use cache::{Cache, Entry};
+pub use digest::key;
+pub use progress::{Progress, Report};

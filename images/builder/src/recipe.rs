@@ -1,0 +1,96 @@
+//! The default images: what goes into each, and building one into a SquashFS file.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail};
+use rigs_platform::{arch, programs};
+use tokio::process::Command;
+
+use crate::bootstrap::{Bootstrap, SUITE};
+use crate::{Cache, Entry, Report};
+
+/// The image's file in its cache entry.
+pub const FILE: &str = "base.squashfs";
+
+/// Stored plain: a guest reads it several times faster than it could decompress it.
+const PACKING: [&str; 13] = [
+    "-noI",
+    "-noD",
+    "-noF",
+    "-noX",
+    "-no-fragments",
+    "-quiet",
+    "-no-progress",
+    "-root-mode",
+    "755",
+    "-root-uid",
+    "0",
+    "-root-gid",
+    "0",
+];
+
+pub struct Recipe {
+    pub name: &'static str,
+    packages: &'static str,
+    /// A shell script that runs as root inside the image.
+    finish: &'static str,
+}
+
+pub const TERMINAL: Recipe = Recipe {
+    name: "terminal",
+    packages: include_str!("../recipes/terminal.packages"),
+    finish: include_str!("../recipes/terminal.sh"),
+};
+
+impl Recipe {
+    fn options(&self) -> Vec<String> {
+        let packages = self.packages.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
+        let unwanted = ["doc", "info", "locale", "man"].map(|it| format!("--dpkgopt=path-exclude=/usr/share/{it}/*"));
+        let options = [
+            "--variant=apt".to_owned(),
+            format!("--include={}", packages.collect::<Vec<_>>().join(",")),
+            "--dpkgopt=force-unsafe-io".to_owned(),
+        ];
+        let after_exclusions = [
+            // Packages link into the manual's folders, and licences must stay with what they cover.
+            "--dpkgopt=path-include=/usr/share/man/man[1-9]".to_owned(),
+            "--dpkgopt=path-include=/usr/share/doc/*/copyright".to_owned(),
+            format!("--customize-hook=chroot \"$1\" sh -eu <<'END_OF_RECIPE'\n{}END_OF_RECIPE", self.finish),
+        ];
+        options.into_iter().chain(unwanted).chain(after_exclusions).collect()
+    }
+
+    /// Covers all that goes into the build, so a changed recipe never finds a stale image.
+    pub fn cache_name(&self) -> String {
+        let inputs = [SUITE, arch::DEBIAN_NAME, &self.options().join("\0"), &PACKING.join("\0")];
+        format!("image-{}-{}", self.name, crate::key(&inputs.map(str::as_bytes)))
+    }
+
+    pub async fn image(&self, cache: &Cache, report: &Report) -> Result<Entry> {
+        let build = async |folder: PathBuf| self.build(&folder.join(FILE), report).await;
+        let built = cache.get_or_build(&self.cache_name(), report, build).await;
+        built.with_context(|| format!("cannot build the {} image", self.name))
+    }
+
+    async fn build(&self, file: &Path, report: &Report) -> Result<()> {
+        let (bootstrap, tar) = Bootstrap::start(&self.options())?;
+        let mut packer = Command::new(programs::SQFSTAR.find()?);
+        packer.args(PACKING).arg(file).stdin(TryInto::<Stdio>::try_into(tar)?).kill_on_drop(true);
+        let packing = packer.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?.wait_with_output();
+        // Our copy of the pipe would keep mmdebstrap waiting if sqfstar died.
+        drop(packer);
+        let task = format!("building the {} image", self.name);
+        let (bootstrapped, packed) = tokio::join!(bootstrap.follow(&task, report), packing);
+        let packed = packed?;
+        let complaint = String::from_utf8_lossy(&packed.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+        match bootstrapped {
+            Ok(()) if packed.status.success() => {}
+            // Either one's failure makes the other fail, and a full disk is the one that sqfstar starts.
+            Err(error) if !complaint.contains("No space") => return Err(error),
+            _ => bail!("sqfstar failed: {complaint}"),
+        }
+        let file = file.to_owned();
+        tokio::task::spawn_blocking(move || Entry::record_digest(&file)).await?
+    }
+}
