@@ -1,0 +1,98 @@
+//! What controllers may ask of a driver, and what they see of its machines.
+//!
+//! A driver decides nothing. Controllers read an [`Observation`], plan, and submit one [`Step`] at a time.
+
+mod observation;
+mod step;
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use futures::future::BoxFuture;
+pub use observation::{Depth, Hypervisor, Observation, Owner, Setback, SleepCause, State};
+use rigs_crds::Surface;
+pub use rigs_images::Progress;
+pub use rigs_protocol::{Job, Service};
+pub use step::{Blueprint, Step};
+use tokio::sync::mpsc;
+
+/// Names a machine or a snapshot. It comes from the record's uid, so a new record never finds an old one's machine.
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Id(String);
+
+impl Id {
+    const LENGTH: usize = 12;
+
+    pub fn from_uid(uid: &str) -> Self {
+        Self(rigs_images::key(&[uid.as_bytes()])[..Self::LENGTH].to_owned())
+    }
+
+    /// An id is safe to use as a file name.
+    pub fn parse(text: &str) -> Option<Self> {
+        (text.len() == Self::LENGTH && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| Self(text.to_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// Resident memory that belongs to no rig.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Overhead {
+    /// Spares, and templates that only spares use.
+    pub droppable: u64,
+    /// Templates that rigs use, each counted once.
+    pub shared: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SavedSnapshot {
+    pub surface: Surface,
+    pub bytes: u64,
+}
+
+pub trait Driver: Send + Sync + 'static {
+    fn observe(&self, machine: &Id) -> Option<Observation>;
+
+    fn machines(&self) -> Vec<Observation>;
+
+    /// Starts a step and returns at once; the observation shows it from now until it ends. While another step runs,
+    /// only [`Step::Destroy`] is taken. Every step can be repeated.
+    fn submit(&self, machine: &Id, step: Step);
+
+    /// Resolves when the machine has no step running.
+    fn settled(&self, machine: &Id) -> BoxFuture<'static, ()>;
+
+    /// The machines whose observation has changed in a way that a plan could depend on.
+    fn changes(&self) -> mpsc::UnboundedReceiver<(Id, Owner)>;
+
+    fn overhead(&self) -> Overhead;
+
+    /// With none, all of [`Overhead::droppable`] is given back.
+    fn keep_spares(&self, for_each_template: u32);
+
+    /// Looks at the disk: takes up machines that it did not know, and removes what an interrupted step left.
+    fn survey(&self) -> BoxFuture<'_, ()>;
+
+    /// Applies the disk budget to cached images and templates, and drops logs that are older than `history`.
+    fn trim(&self, cache_budget: u64, history: Duration) -> BoxFuture<'_, ()>;
+
+    /// Saves the machine's memory and disk, unless that snapshot exists already.
+    fn snapshot(&self, machine: &Id, snapshot: &Id) -> BoxFuture<'static, Result<(), String>>;
+
+    fn saved_snapshot(&self, snapshot: &Id) -> Option<SavedSnapshot>;
+
+    fn snapshots(&self) -> Vec<Id>;
+
+    fn delete_snapshot(&self, snapshot: &Id) -> BoxFuture<'static, Result<(), String>>;
+
+    /// The machine stops at this time, with or without a daemon. It takes effect even while a step runs.
+    fn set_deadline(&self, machine: &Id, deadline: SystemTime);
+}

@@ -1,0 +1,113 @@
+//! A machine as a planner sees it: plain data, with ages in place of clocks.
+
+use std::time::{Duration, SystemTime};
+
+use rigs_crds::Backend;
+use serde::{Deserialize, Serialize};
+
+use crate::{Id, Progress, Service};
+
+/// The Rig that a machine belongs to.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Owner {
+    pub workspace: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observation {
+    pub id: Id,
+    pub owner: Owner,
+    pub state: State,
+    /// The step that is running.
+    pub step: Option<Progress>,
+    /// The last step failed, and may work if it is tried again.
+    pub setback: Option<Setback>,
+    pub hypervisor: Option<Hypervisor>,
+    pub pid: Option<u32>,
+    /// `None` until this daemon has set it.
+    pub deadline: Option<SystemTime>,
+    pub set_up: bool,
+    pub services: Vec<Service>,
+    pub restarts: u32,
+    /// The guest's RAM.
+    pub memory: u64,
+    /// The host memory that it shares with no other machine.
+    pub resident: u64,
+    /// How many actions, terminals and viewers hold it or wait for it.
+    pub users: u32,
+    /// Stands still while the host sleeps.
+    pub idle_for: Duration,
+}
+
+impl Observation {
+    /// A machine that has just been asked for.
+    pub fn new(id: Id, owner: Owner) -> Self {
+        Self {
+            id,
+            owner,
+            state: State::Starting,
+            step: None,
+            setback: None,
+            hypervisor: None,
+            pid: None,
+            deadline: None,
+            set_up: false,
+            services: Vec::new(),
+            restarts: 0,
+            memory: 0,
+            resident: 0,
+            users: 0,
+            idle_for: Duration::ZERO,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    /// Being made, or being taken over from an earlier daemon.
+    Starting,
+    Running,
+    Asleep(Depth, SleepCause),
+    /// The process is gone and the disk is kept. A guest that merely does not answer is still `Running`.
+    Exited {
+        cause: String,
+        ago: Duration,
+        /// How many times in a row it has died soon after starting, this one included.
+        streak: u32,
+    },
+    /// It had to give up its memory and could not be hibernated.
+    Evicted,
+    /// Trying again would not help.
+    Failed(String),
+    Destroying,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Depth {
+    Parked,
+    Hibernated,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SleepCause {
+    Spec,
+    Idle,
+    Memory,
+    /// The hypervisor stopped it so that no write is lost.
+    HostDiskFull,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setback {
+    pub message: String,
+    pub ago: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hypervisor {
+    pub backend: Backend,
+    pub confinement: String,
+}

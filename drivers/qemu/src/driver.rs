@@ -1,0 +1,225 @@
+//! The driver: the list of this data directory's machines, and what they share.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::DirBuilder;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, bail};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use rigs_crds::Backend;
+use rigs_driver::{Driver, Id, Observation, Overhead, Owner, SavedSnapshot, Step};
+use rigs_images::{Cache, Report};
+use tokio::sync::{mpsc, watch};
+
+use crate::folder::{BUILD, Build, Folder};
+use crate::machine::Machine;
+use crate::snapshots::Snapshots;
+use crate::spares::Spares;
+use crate::{History, Hypervisor, Lease, LeaseError, Probe, probe};
+
+pub const MACHINES: &str = "machines";
+
+#[derive(Clone)]
+pub struct Qemu(pub(crate) Arc<Host>);
+
+pub struct Host {
+    pub machines: Folder,
+    pub snapshots: Folder,
+    pub history: History,
+    pub spares: Spares,
+    pub opener: Snapshots,
+    cache: Cache,
+    known: Mutex<HashMap<Id, Arc<Machine>>>,
+    listeners: Mutex<Vec<mpsc::UnboundedSender<(Id, Owner)>>>,
+    /// With the inode of its program, which an upgrade changes.
+    hypervisor: tokio::sync::Mutex<Option<(u64, Hypervisor)>>,
+    probed: watch::Sender<Option<Probe>>,
+}
+
+impl Qemu {
+    /// Takes over the machines that an earlier daemon left in `home`.
+    pub async fn open(home: &Path, cache: &Path) -> Result<Self> {
+        rigs_platform::host::raise_descriptor_limit();
+        let [machines, snapshots] = [MACHINES, "snapshots"].map(|name| Folder::at(home.join(name)));
+        for folder in [&machines, &snapshots] {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder.path())?;
+        }
+        let cache = Cache::new(cache);
+        let driver = Self(Arc::new(Host {
+            spares: Spares::new(cache.clone(), machines.clone()),
+            opener: Snapshots::default(),
+            history: History::new(home),
+            machines,
+            snapshots,
+            cache,
+            known: Mutex::default(),
+            listeners: Mutex::default(),
+            hypervisor: tokio::sync::Mutex::default(),
+            probed: watch::Sender::default(),
+        }));
+        driver.adopt_unknown();
+        Ok(driver)
+    }
+
+    /// Holds a machine awake for one action, once it can take one.
+    pub async fn lease(&self, machine: &Id) -> Result<Lease, LeaseError> {
+        self.0.machine(machine).ok_or(LeaseError::Gone)?.lease().await
+    }
+
+    pub fn history(&self) -> &History {
+        &self.0.history
+    }
+
+    /// What is known of the accelerator. It is found out when the first rig opens.
+    pub fn probed(&self) -> watch::Receiver<Option<Probe>> {
+        self.0.probed.subscribe()
+    }
+
+    /// Ends the spares and whatever is being built. Rigs are left as they are.
+    pub async fn shut_down(&self) {
+        self.0.spares.keep(0);
+        self.0.machines.clear_scratch(true).await;
+    }
+
+    fn adopt_unknown(&self) {
+        let mut known = self.0.known.lock().unwrap();
+        for id in self.0.machines.children() {
+            known.entry(id).or_insert_with_key(|id| Machine::adopt(&self.0, id));
+        }
+    }
+
+    fn all(&self) -> Vec<Arc<Machine>> {
+        self.0.known.lock().unwrap().values().cloned().collect()
+    }
+}
+
+impl Host {
+    fn machine(&self, id: &Id) -> Option<Arc<Machine>> {
+        self.known.lock().unwrap().get(id).cloned()
+    }
+
+    pub fn forget(&self, id: &Id) {
+        self.known.lock().unwrap().remove(id);
+    }
+
+    pub fn announce(&self, id: &Id, owner: &Owner) {
+        self.listeners.lock().unwrap().retain(|listener| listener.send((id.clone(), owner.clone())).is_ok());
+    }
+
+    pub async fn hypervisor(&self) -> Result<Hypervisor> {
+        let inode = |qemu: &Hypervisor| qemu.program.metadata().map(|program| program.ino());
+        let mut known = self.hypervisor.lock().await;
+        if let Some((_, qemu)) = known.as_ref().filter(|(seen, qemu)| inode(qemu).is_ok_and(|now| now == *seen)) {
+            return Ok(qemu.clone());
+        }
+        let qemu = Hypervisor::find().await?;
+        *known = Some((inode(&qemu)?, qemu.clone()));
+        Ok(qemu)
+    }
+
+    /// Emulation only where no accelerator works, and only with consent.
+    pub async fn backend(&self, qemu: &Hypervisor, allow_emulation: bool, report: &Report) -> Result<Backend> {
+        let found = probe(qemu, &self.cache, self.machines.path(), false, report).await?;
+        self.probed.send_if_modified(|known| known.replace(found.clone()).as_ref() != Some(&found));
+        match found {
+            Probe::Works(backend) => Ok(backend),
+            Probe::Unavailable(_) if allow_emulation => Ok(Backend::QemuTcg),
+            Probe::Unavailable(reason) => bail!(
+                "no accelerator works here: {reason}. To emulate the CPU in software, which is slower and is not a \
+                 security boundary, pass --allow-emulation or set RIG_ALLOW_EMULATION=1"
+            ),
+        }
+    }
+}
+
+impl Driver for Qemu {
+    fn observe(&self, machine: &Id) -> Option<Observation> {
+        self.0.machine(machine).map(|machine| machine.observe())
+    }
+
+    fn machines(&self) -> Vec<Observation> {
+        self.all().iter().map(|machine| machine.observe()).collect()
+    }
+
+    fn submit(&self, id: &Id, step: Step) {
+        match step {
+            Step::Start(blueprint) => {
+                self.0
+                    .known
+                    .lock()
+                    .unwrap()
+                    .entry(id.clone())
+                    .or_insert_with(|| Machine::start(&self.0, id, *blueprint));
+            }
+            step => self.0.machine(id).into_iter().for_each(|machine| machine.submit(step.clone())),
+        }
+    }
+
+    fn settled(&self, machine: &Id) -> BoxFuture<'static, ()> {
+        let machine = self.0.machine(machine);
+        async move {
+            if let Some(machine) = machine {
+                machine.settled().await;
+            }
+        }
+        .boxed()
+    }
+
+    fn set_deadline(&self, machine: &Id, deadline: SystemTime) {
+        self.0.machine(machine).inspect(|machine| machine.set_deadline(deadline));
+    }
+
+    fn changes(&self) -> mpsc::UnboundedReceiver<(Id, Owner)> {
+        let (listener, changes) = mpsc::unbounded_channel();
+        self.0.listeners.lock().unwrap().push(listener);
+        changes
+    }
+
+    fn overhead(&self) -> Overhead {
+        let shared: HashSet<_> = self.all().iter().filter_map(|machine| machine.shared_ram()).collect();
+        Overhead { droppable: self.0.spares.resident(&shared), shared: shared.iter().map(|ram| ram.bytes).sum() }
+    }
+
+    fn keep_spares(&self, for_each_template: u32) {
+        self.0.spares.keep(for_each_template);
+    }
+
+    fn survey(&self) -> BoxFuture<'_, ()> {
+        self.adopt_unknown();
+        futures::future::join(self.0.machines.clear_scratch(false), self.0.snapshots.clear_scratch(false))
+            .map(drop)
+            .boxed()
+    }
+
+    fn trim(&self, cache_budget: u64, history: Duration) -> BoxFuture<'_, ()> {
+        let host = self.0.clone();
+        let trim = move || {
+            host.cache.trim(cache_budget);
+            host.history.forget_older_than(history);
+        };
+        tokio::task::spawn_blocking(trim).map(drop).boxed()
+    }
+
+    fn snapshot(&self, machine: &Id, snapshot: &Id) -> BoxFuture<'static, Result<(), String>> {
+        let (machine, target) = (self.0.machine(machine), self.0.snapshots.child(snapshot));
+        async move { machine.ok_or("the rig's machine is gone")?.snapshot(target).await }.boxed()
+    }
+
+    fn saved_snapshot(&self, snapshot: &Id) -> Option<SavedSnapshot> {
+        let folder = self.0.snapshots.child(snapshot);
+        folder.read(BUILD).ok().map(|build: Build| SavedSnapshot { surface: build.surface, bytes: folder.own_bytes() })
+    }
+
+    fn snapshots(&self) -> Vec<Id> {
+        self.0.snapshots.children()
+    }
+
+    fn delete_snapshot(&self, snapshot: &Id) -> BoxFuture<'static, Result<(), String>> {
+        let folder = self.0.snapshots.child(snapshot);
+        async move { folder.destroy().await.map_err(|error| format!("{error:#}")) }.boxed()
+    }
+}

@@ -1,0 +1,151 @@
+//! A session with a guest's agent. Nothing that it says is trusted, and it may never answer.
+
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, anyhow};
+use rigs_protocol::exec::{Ending, Exec, Output};
+use rigs_protocol::frame::{self, Frames};
+use rigs_protocol::handshake::{self, Nonce};
+use rigs_protocol::mux::{self, MAX_STREAMS, Opener, Stream};
+use rigs_protocol::{Reply, Request};
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncWriteExt, BufStream, ReadHalf, WriteHalf};
+use tokio::net::UnixStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+pub const SESSION_SOCKET: &str = "session.sock";
+pub const BELL_SOCKET: &str = "bell.sock";
+
+const PATIENCE: Duration = Duration::from_secs(60);
+/// An answer can be lost to the last daemon's connection, which QEMU may not have let go of yet.
+const FIRST_RING: Duration = Duration::from_millis(400);
+const LONGEST_RING: Duration = Duration::from_secs(8);
+const LONGEST_COMPLAINT: usize = 500;
+
+/// The agent speaks another version of the protocol.
+#[derive(Debug)]
+pub struct OtherVersion;
+
+impl std::fmt::Display for OtherVersion {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("its agent is from another version of rigctl")
+    }
+}
+
+#[derive(Clone)]
+pub struct Guest {
+    opener: Opener,
+    /// Execs may not take the last few streams, which the machine's own task needs.
+    exec_slots: Arc<Semaphore>,
+    ended: CancellationToken,
+    clock_set: Arc<Mutex<Option<(Instant, SystemTime)>>>,
+}
+
+/// A running command. Dropping it ends the command's process tree.
+pub struct ExecStream {
+    pub output: Frames<ReadHalf<Stream>>,
+    pub input: WriteHalf<Stream>,
+    _slot: OwnedSemaphorePermit,
+}
+
+pub fn connect(socket: &Path) -> io::Result<UnixStream> {
+    let stream = rigs_platform::socket::connect(socket)?;
+    stream.set_nonblocking(true)?;
+    UnixStream::from_std(stream)
+}
+
+impl Guest {
+    /// Waits for as long as the guest takes.
+    pub async fn connect(folder: &Path) -> Result<Self> {
+        let mut channel = BufStream::new(connect(&folder.join(SESSION_SOCKET))?);
+        let mut bell = connect(&folder.join(BELL_SOCKET))?;
+        let mut patience = FIRST_RING;
+        let version = loop {
+            let nonce = Nonce::new(crate::random());
+            bell.write_all(nonce.as_bytes()).await?;
+            match timeout(patience, handshake::greet(&mut channel, nonce)).await {
+                Ok(version) => break version?,
+                Err(_) => patience = LONGEST_RING.min(2 * patience),
+            }
+        };
+        anyhow::ensure!(version == rigs_protocol::VERSION, OtherVersion);
+
+        let (opener, pump) = mux::host(channel);
+        let ended = CancellationToken::new();
+        let guard = ended.clone().drop_guard();
+        tokio::spawn(ended.clone().run_until_cancelled_owned(async move { (pump.await, drop(guard)) }));
+        Ok(Self { opener, exec_slots: Arc::new(Semaphore::new(MAX_STREAMS - 8)), ended, clock_set: Arc::default() })
+    }
+
+    pub async fn ended(&self) {
+        self.ended.cancelled().await;
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.ended.is_cancelled()
+    }
+
+    /// Fails every command that is in flight.
+    pub fn hang_up(&self) {
+        self.ended.cancel();
+    }
+
+    async fn open(&self, request: &Request) -> io::Result<(Frames<ReadHalf<Stream>>, WriteHalf<Stream>)> {
+        let (reader, mut writer) = tokio::io::split(self.opener.open().await?);
+        frame::send(&mut writer, request).await?;
+        Ok((Frames::new(reader, frame::FROM_GUEST), writer))
+    }
+
+    /// The outer error is the session's, and the inner one the agent's.
+    pub async fn ask_patiently<T: DeserializeOwned>(&self, request: &Request) -> Result<Reply<T>> {
+        let exchange = async { self.open(request).await?.0.next().await?.parse::<Reply<T>>() };
+        let reply = exchange.await.context("the session with the guest ended")?;
+        Ok(reply.map_err(|text| text.chars().filter(|it| !it.is_control()).take(LONGEST_COMPLAINT).collect()))
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        let reply = timeout(PATIENCE, self.ask_patiently(&request)).await.context("the guest does not answer")?;
+        reply?.map_err(|complaint| anyhow!(complaint))
+    }
+
+    /// Beyond the limit of commands at once, waits its turn.
+    pub async fn exec(&self, exec: Exec) -> Result<ExecStream> {
+        let _slot = self.exec_slots.clone().acquire_owned().await?;
+        let (output, input) = self.open(&Request::Exec(exec)).await.context("the session with the guest ended")?;
+        Ok(ExecStream { output, input, _slot })
+    }
+
+    /// Runs a command for its effect.
+    pub async fn run(&self, exec: Exec) -> Result<Ending> {
+        let mut stream = self.exec(exec).await?;
+        let ending = async {
+            loop {
+                if let Output::Ended(ending) = stream.output.next().await?.parse()? {
+                    return anyhow::Ok(ending);
+                }
+            }
+        };
+        timeout(PATIENCE, ending).await.context("the guest does not answer")?
+    }
+
+    /// Sends a request that carries the time.
+    pub async fn tell_time(&self, request: impl FnOnce(SystemTime) -> Request) -> Result<()> {
+        let (instant, now) = (Instant::now(), SystemTime::now());
+        self.ask::<()>(request(now)).await?;
+        *self.clock_set.lock().unwrap() = Some((instant, now));
+        Ok(())
+    }
+
+    /// Whether the host has slept, or its clock has been stepped, since the guest's was set.
+    pub fn clock_is_stale(&self) -> bool {
+        self.clock_set.lock().unwrap().is_none_or(|(instant, wall)| {
+            let drift = (wall + instant.elapsed()).elapsed().unwrap_or_else(|ahead| ahead.duration());
+            drift > Duration::from_millis(250)
+        })
+    }
+}

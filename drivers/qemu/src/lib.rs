@@ -1,0 +1,34 @@
+//! Virtual machines on QEMU.
+//!
+//! An image is booted once into a [`template`]. Machines are restored from it, usually ahead of time as [`spares`].
+//! Each machine is a [`folder`] that holds all that it needs, a [`vm`] while it runs, and one task that owns both.
+
+mod driver;
+mod folder;
+mod guest;
+mod history;
+mod hypervisor;
+mod machine;
+mod probe;
+mod saved;
+mod snapshots;
+mod spares;
+mod template;
+mod vm;
+
+pub use driver::Qemu;
+pub use guest::ExecStream;
+pub use history::History;
+pub use hypervisor::Hypervisor;
+pub use machine::{Lease, LeaseError};
+pub use probe::{Probe, probe};
+
+fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes).expect("the host has randomness");
+    bytes
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

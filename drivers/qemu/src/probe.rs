@@ -1,0 +1,67 @@
+//! Finding out whether the host's accelerator works, by booting a guest on it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use rigs_crds::{Backend, Surface};
+use rigs_images::{Cache, Report, kernel};
+use rigs_platform::{accelerator, host};
+use rigs_protocol::PROBE;
+
+use crate::folder::{Build, Scratch, Shape};
+use crate::{Hypervisor, vm};
+
+/// An accelerated guest needs well under a second; on some nested hosts it never gets anywhere.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Empty if the guest booted, and otherwise why not.
+const VERDICT: &str = "verdict";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Probe {
+    Works(Backend),
+    Unavailable(String),
+}
+
+/// `workshop` is where the guest's folder goes. With `again`, a cached answer is not believed.
+pub async fn probe(qemu: &Hypervisor, cache: &Cache, workshop: &Path, again: bool, report: &Report) -> Result<Probe> {
+    if let Err(reason) = accelerator::check_access() {
+        return Ok(Probe::Unavailable(reason));
+    }
+    let inputs = [qemu.version.clone(), qemu.confinement.to_string(), host::boot_id()];
+    let name = format!("probe-{}", rigs_images::key(&inputs.each_ref().map(|input| input.as_bytes())));
+    if again {
+        cache.evict(&name);
+    }
+    let build = async |folder: PathBuf| {
+        let verdict = boot(qemu, Backend::QemuKvm, cache, workshop, report).await?;
+        Ok(fs::write(folder.join(VERDICT), verdict.unwrap_or_default())?)
+    };
+    let verdict = fs::read_to_string(cache.get_or_build(&name, report, build).await?.path().join(VERDICT))?;
+    Ok(if verdict.is_empty() { Probe::Works(Backend::QemuKvm) } else { Probe::Unavailable(verdict) })
+}
+
+/// Returns why the guest did not boot, if it did not.
+pub async fn boot(
+    qemu: &Hypervisor,
+    backend: Backend,
+    cache: &Cache,
+    workshop: &Path,
+    report: &Report,
+) -> Result<Option<String>> {
+    let kernel = kernel::kernel(cache, report).await?;
+    report("testing the accelerator".into());
+    let scratch = Scratch::new(workshop, SystemTime::now() + PATIENCE)?;
+    scratch.pin(kernel.path(), &[kernel::FILE, kernel::MODULES_FILE]).await?;
+    let build = Build::new(Surface::Terminal, backend, Shape { memory: 256 << 20, cpus: 1, disk: 0 });
+    let keeper = vm::launch(qemu, &scratch, &build, vm::Start::Probe).await?;
+    let ended = tokio::time::timeout(PATIENCE, keeper.gone()).await;
+    let last_words = rigs_keeper::last_lines(scratch.path(), 3);
+    scratch.discard().await;
+    Ok(match ended {
+        _ if last_words.lines().any(|line| line == PROBE) => None,
+        Ok(()) if !last_words.is_empty() => Some(format!("a test guest failed on {backend}: {last_words}")),
+        _ => Some(format!("{} opens, but a test guest did not boot on it", accelerator::DEVICE)),
+    })
+}

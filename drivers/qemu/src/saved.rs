@@ -1,0 +1,71 @@
+//! A template or a snapshot: saved memory with its disk, from which any number of clones start.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use rigs_protocol::{Identity, Request};
+
+use crate::folder::{Build, Folder, STATE, Scratch};
+use crate::guest::Guest;
+use crate::vm::{self, Start, Vm};
+use crate::{Hypervisor, random};
+
+/// How long a clone lives if nobody claims it.
+pub const UNCLAIMED_LIFE: Duration = Duration::from_secs(30 * 60);
+
+/// A running machine that belongs to nobody yet.
+pub struct Unclaimed {
+    pub scratch: Scratch,
+    pub build: Build,
+    pub vm: Vm,
+    pub guest: Guest,
+    pub identity: Identity,
+}
+
+pub struct Saved<'a> {
+    pub folder: &'a Folder,
+    pub build: &'a Build,
+}
+
+impl Saved<'_> {
+    pub async fn restore(&self, qemu: &Hypervisor, machines: &Folder, host_name: &str) -> Result<Unclaimed> {
+        let (scratch, build) = self.lay_out(machines, self.build.clone()).await?;
+        let vm = Vm::load(qemu, &scratch, &build, &self.folder.file(STATE)).await?;
+        Unclaimed::identify(scratch, build, vm, host_name).await
+    }
+
+    /// For when the memory no longer loads: the files are all there, and the processes are not.
+    pub async fn boot(&self, qemu: &Hypervisor, machines: &Folder, host_name: &str) -> Result<Unclaimed> {
+        let (scratch, build) = self.lay_out(machines, self.build.for_cold_boot()).await?;
+        let vm = Vm::boot(qemu, &scratch, &build, Start::Boot).await?;
+        Unclaimed::identify(scratch, build, vm, host_name).await
+    }
+
+    pub async fn lay_out(&self, machines: &Folder, mut build: Build) -> Result<(Scratch, Build)> {
+        let scratch = Scratch::new(machines.path(), SystemTime::now() + UNCLAIMED_LIFE)?;
+        scratch.pin(self.folder.path(), &build.shared_files()).await?;
+        vm::add_layer(&scratch, &mut build)?;
+        Ok((scratch, build))
+    }
+}
+
+impl Unclaimed {
+    async fn identify(scratch: Scratch, build: Build, mut vm: Vm, host_name: &str) -> Result<Self> {
+        let identity = new_identity(host_name);
+        let guest = vm.resume(&scratch).await?;
+        identify(&guest, identity.clone()).await?;
+        Ok(Self { scratch, build, vm, guest, identity })
+    }
+}
+
+pub fn new_identity(host_name: &str) -> Identity {
+    Identity {
+        host_name: host_name.to_owned(),
+        machine_id: hex::encode(random::<16>()),
+        secret: hex::encode(random::<32>()),
+    }
+}
+
+pub async fn identify(guest: &Guest, identity: Identity) -> Result<()> {
+    guest.tell_time(|now| Request::Identify { identity, entropy: random(), now }).await
+}

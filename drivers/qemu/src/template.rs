@@ -1,0 +1,126 @@
+//! Booting an image once, and saving it as the memory that every machine of its kind starts from.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use rigs_crds::{Backend, Surface};
+use rigs_images::{Cache, Entry, Report, initramfs, kernel, recipe};
+use rigs_keeper::{Keeper, Stop};
+use rigs_platform::{files, host, programs};
+use rigs_protocol::exec::{Ending, Exec};
+use tokio::process::Command;
+
+use crate::folder::{self, BUILD, Build, FORMAT, Folder, MEMORY, STATE, Scratch, Shape, layer};
+use crate::saved::{Saved, identify, new_identity};
+use crate::vm::ram;
+use crate::vm::{self, Start, Vm};
+use crate::{Hypervisor, blocking};
+
+/// A larger disk is this one, grown after the restore.
+const LARGEST_DISK: u64 = 20 << 30;
+const TIME_TO_BUILD: Duration = Duration::from_secs(10 * 60);
+/// Whatever this reads is in the page cache that all clones share.
+const WARM_UP: &str = "cat /dev/null; env true; ls -l / | head -1 | grep . ; bash -lic 'echo' 2>/dev/null";
+
+/// Machines of one kind share a template.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub struct Kind {
+    backend: Backend,
+    shape: Shape,
+}
+
+impl Kind {
+    pub fn of(backend: Backend, shape: Shape) -> Self {
+        Self { backend, shape: Shape { disk: shape.disk.min(LARGEST_DISK), ..shape } }
+    }
+}
+
+/// A template that is ready for use: pinned beside the machines.
+pub struct Template {
+    scratch: Scratch,
+    pub build: Build,
+    entries: [Entry; 3],
+}
+
+impl Template {
+    pub async fn load(
+        kind: Kind,
+        qemu: &Hypervisor,
+        cache: &Cache,
+        machines: &Folder,
+        report: &Report,
+    ) -> Result<Self> {
+        let kernel = kernel::kernel(cache, report).await?;
+        let image = recipe::TERMINAL.image(cache, report).await?;
+        let scratch = Scratch::new(machines.path(), SystemTime::now())?;
+        scratch.pin(kernel.path(), &[kernel::FILE, kernel::MODULES_FILE]).await?;
+        scratch.pin(image.path(), &[recipe::FILE]).await?;
+
+        let build = Build::new(Surface::Terminal, kind.backend, kind.shape);
+        let recipe = format!("{FORMAT} {build:?} {} {WARM_UP}", vm::kernel_options(kind.backend));
+        let inputs = [recipe, qemu.version.clone(), host::cpu_description(), kernel.digest()?, image.digest()?];
+        let inputs: Vec<_> = inputs.iter().map(String::as_bytes).chain([initramfs::AGENT]).collect();
+        let make = async |target: PathBuf| {
+            report("booting the image once, to make its template".into());
+            make(qemu, machines, &scratch, build, Folder::at(target)).await.context("cannot make the memory template")
+        };
+        let entry = cache.get_or_build(&format!("template-{}", rigs_images::key(&inputs)), report, make).await?;
+
+        scratch.pin(entry.path(), &[BUILD, MEMORY, STATE, &layer(0)]).await?;
+        let build = scratch.read(BUILD)?;
+        Ok(Self { scratch, build, entries: [kernel, image, entry] })
+    }
+
+    /// False once one of its parts has been rebuilt or deleted.
+    pub fn is_current(&self) -> bool {
+        self.entries.iter().all(Entry::exists)
+    }
+
+    /// Takes a template that does not load out of the cache, so that the next rig makes a new one.
+    pub fn condemn(&self) {
+        let _ = std::fs::remove_dir_all(self.entries[2].path());
+    }
+
+    pub fn saved(&self) -> Saved<'_> {
+        Saved { folder: &self.scratch, build: &self.build }
+    }
+}
+
+async fn make(qemu: &Hypervisor, machines: &Folder, image: &Folder, mut build: Build, target: Folder) -> Result<()> {
+    let scratch = Scratch::new(machines.path(), SystemTime::now() + TIME_TO_BUILD)?;
+    scratch.pin(image.path(), &[kernel::FILE, kernel::MODULES_FILE, recipe::FILE]).await?;
+    let disk = scratch.file(&layer(0));
+    format_disk(&disk, build.shape.disk).await?;
+    let ram = files::memory_file("template")?;
+    ram.set_len(build.shape.memory)?;
+
+    let mut vm = Vm::boot(qemu, &scratch, &build, Start::BootInto(&ram)).await?;
+    let guest = vm.resume(&scratch).await?;
+    identify(&guest, new_identity("template")).await?;
+    let ending = guest.run(Exec::new(["sh", "-c", WARM_UP])).await?;
+    ensure!(ending == Ending::Exited(0), "the image cannot run its shell: {ending:?}");
+    vm.pause().await?;
+    vm.save(&target.file(STATE), |_, _| Ok(true)).await?;
+    Keeper::stop_in(scratch.path(), Stop::Now).await?;
+
+    build.has_memory = true;
+    target.write(BUILD, &build)?;
+    let write = move || {
+        ram::write_sparse(&ram, &File::create(target.file(MEMORY))?)?;
+        Ok(folder::copy(&disk, &target.file(&layer(0)))?)
+    };
+    blocking(write).await?;
+    scratch.discard().await;
+    Ok(())
+}
+
+async fn format_disk(path: &std::path::Path, size: u64) -> Result<()> {
+    File::create(path)?.set_len(size)?;
+    // The file is all holes, so nothing needs zeroing. The sizes are fixed because mke2fs shrinks them for small disks.
+    let options = "-q -F -t ext4 -b 4096 -I 256 -i 8192 -m 0 -E lazy_itable_init=1,lazy_journal_init=1,nodiscard";
+    let output = Command::new(programs::MKE2FS.find()?).args(options.split(' ')).arg(path).output().await?;
+    ensure!(output.status.success(), "mke2fs failed: {}", String::from_utf8_lossy(output.stderr.trim_ascii()));
+    Ok(())
+}
