@@ -14,12 +14,16 @@ pub struct RigStatus {
     pub phase: Phase,
     /// The current step while provisioning, or the cause of a failure.
     pub message: String,
+    /// How far the current step is, in percent, where that is known.
+    pub progress: Option<u8>,
     /// Why the rig closed or failed.
     pub close_reason: Option<CloseReason>,
     /// Unique to this machine. Logs, audit rows and `refs/rigs/<id>/*` are kept under it.
     pub id: Option<String>,
     /// The RigHost that runs the machine.
     pub host: Option<String>,
+    /// The uid of the Conversation that the rig ends with. Another of the same name is another conversation.
+    pub conversation_uid: Option<String>,
     /// What runs the machine.
     pub backend: Option<Backend>,
     /// Whether the CPU is emulated in software, which is slower and is not a security boundary.

@@ -1,0 +1,62 @@
+//! The Conversation loop. Its rigs close themselves when it ends; the record stays until the last of them has.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::ObjectRef;
+use kube::{ResourceExt, Result};
+use rigs_crds::{Conversation, DesiredState, Phase, READY, Rig, RigSpec, set_condition};
+
+use crate::mirror::{self, Mirror};
+use crate::records::{holds, is_deleted};
+use crate::{Context, phase_of};
+
+const FINALIZER: &str = "rigs.dev/conversation";
+
+/// The rig that a conversation uses for a request: its oldest live one of that surface and engine.
+pub fn reusable<'a>(rigs: &'a [Rig], wanted: &RigSpec) -> Option<&'a Rig> {
+    let kind = |spec: &RigSpec| (spec.conversation.clone(), spec.surface, spec.engine());
+    let live = |rig: &&Rig| {
+        let ending = is_deleted(*rig) || rig.spec.state() == DesiredState::Closed || phase_of(rig) == Phase::Closing;
+        !ending && !phase_of(rig).is_final()
+    };
+    let candidates = rigs.iter().filter(|rig| wanted.conversation.is_some() && kind(&rig.spec) == kind(wanted));
+    // Creation times are whole seconds. Within one, a fork is younger than its original.
+    candidates
+        .filter(live)
+        .min_by_key(|rig| (rig.creation_timestamp(), rig.spec.from_snapshot.is_some(), rig.name_any()))
+}
+
+pub async fn run(context: Arc<Context>, conversations: Mirror<Conversation>, rigs: Mirror<Rig>) {
+    rigs.ready().await;
+    let members = mirror::stream(rigs.changes())
+        .filter_map(async |rig| Some(ObjectRef::new(rig.spec.conversation.as_ref()?).within(&rig.namespace()?)));
+    let reconcile = |conversation, context| reconcile(conversation, context, rigs.clone());
+    conversations
+        .controller()
+        .reconcile_on(members)
+        .run(reconcile, mirror::retry, context)
+        .for_each(async |_| {})
+        .await;
+}
+
+async fn reconcile(conversation: Arc<Conversation>, context: Arc<Context>, rigs: Mirror<Rig>) -> Result<Action> {
+    let (records, conversation) = (&context.records, &*conversation);
+    let keeps_it = |rig: &Arc<Rig>| {
+        let member = rig.spec.conversation == conversation.metadata.name && rig.namespace() == conversation.namespace();
+        member && !phase_of(rig).is_final()
+    };
+    let held = !is_deleted(conversation) || rigs.all().iter().any(keeps_it);
+    if held != holds(conversation, FINALIZER) && !(held && is_deleted(conversation)) {
+        records.set_finalizer(conversation, FINALIZER, held).await?;
+    } else if !is_deleted(conversation) {
+        let mut status = conversation.status.clone().unwrap_or_default();
+        status.observed_generation = conversation.metadata.generation;
+        set_condition(&mut status.conditions, READY, true, "Open", "", status.observed_generation);
+        if conversation.status.as_ref() != Some(&status) {
+            records.set_status(conversation, &status).await?;
+        }
+    }
+    Ok(Action::await_change())
+}

@@ -1,0 +1,140 @@
+//! The Rig loop. [`plan`] decides the next move from plain data; this module only looks and acts.
+
+mod ending;
+mod events;
+mod idle;
+mod plan;
+mod restart;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::ObjectRef;
+use kube::{ResourceExt, Result};
+use rigs_crds::{Conversation, Phase, Rig, RigSnapshot};
+use rigs_driver::Step;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout};
+
+pub use self::events::DomainEvent;
+pub use self::plan::{Move, Situation, Surroundings, plan};
+use crate::mirror::{self, Mirror};
+use crate::records::{Records, is_deleted};
+use crate::{Context, id_of, phase_of};
+
+/// A step that ends within this time is never seen in the status, which saves a write and a round of the watch.
+const QUICK_STEP: Duration = Duration::from_millis(250);
+/// More than any real sequence of moves takes.
+const MAX_MOVES: usize = 16;
+
+pub async fn run(
+    context: Arc<Context>,
+    rigs: Mirror<Rig>,
+    conversations: Mirror<Conversation>,
+    snapshots: Mirror<RigSnapshot>,
+    everything: mpsc::UnboundedReceiver<()>,
+) {
+    let machines =
+        mirror::stream(context.driver.changes()).map(|(_, it)| ObjectRef::new(&it.name).within(&it.workspace));
+    let reconcile = async |rig: Arc<Rig>, context: Arc<Context>| {
+        let started = Instant::now();
+        let outcome = reconcile(&context, Rig::clone(&rig), plan).await;
+        context.metrics.reconciled(started.elapsed());
+        Ok(outcome?.map_or_else(Action::await_change, Action::requeue))
+    };
+    rigs.controller()
+        .reconcile_on(machines)
+        .reconcile_on(rigs.naming(&conversations, |rig| rig.spec.conversation.as_deref()))
+        .reconcile_on(rigs.naming(&snapshots, |rig| rig.spec.from_snapshot.as_deref()))
+        .reconcile_all_on(mirror::stream(everything))
+        .run(reconcile, mirror::retry, context)
+        .for_each(async |_| {})
+        .await;
+}
+
+/// Makes moves until there is none to make, and returns when to look again.
+pub async fn reconcile(
+    context: &Context<impl Records>,
+    mut rig: Rig,
+    plan: fn(&Situation) -> Move,
+) -> Result<Option<Duration>> {
+    let (Context { records, driver, ledger, metrics, .. }, id) = (context, id_of(&rig));
+    let mut surroundings = look_around(context, &rig).await?;
+    for _ in 0..MAX_MOVES {
+        let machine = driver.observe(&id);
+        match plan(&Situation {
+            rig: &rig,
+            machine: machine.as_ref(),
+            surroundings: &surroundings,
+            now: (context.clock)(),
+        }) {
+            Move::Rest(recheck) => return Ok(recheck),
+            Move::SetDeadline(deadline) => driver.set_deadline(&id, deadline),
+            Move::Release => return records.hold(&rig, false).await.map(|_| None),
+            Move::Record(status) => {
+                for event in events::between(&rig, &status, surroundings.last_agent.as_deref()) {
+                    records.publish(&rig, &event).await?;
+                }
+                let before = phase_of(&rig);
+                rig = records.write_status(&rig, &status).await?;
+                if before != status.phase {
+                    let (workspace, name, phase) = (rig.namespace(), rig.name_any(), status.phase);
+                    tracing::info!(workspace, rig = name, %id, %phase, detail = status.message, "phase changed");
+                }
+                if status.phase != Phase::Provisioning {
+                    metrics.opened(&id, status.phase == Phase::Ready);
+                }
+            }
+            Move::Take(step) => {
+                let memory = match &step {
+                    Step::Start(blueprint) => {
+                        // The finalizer comes before the machine. The write also proves that this copy is not stale.
+                        metrics.opening(&id);
+                        rig = records.hold(&rig, true).await?;
+                        Some(blueprint.spec.memory().bytes())
+                    }
+                    Step::Wake | Step::Restart => machine.filter(|it| it.pid.is_none()).map(|it| it.memory),
+                    _ => None,
+                };
+                match memory {
+                    Some(memory) => {
+                        surroundings.shortage = ledger.admit(&**driver, &records.host().await?, &id, memory, step).err()
+                    }
+                    None => driver.submit(&id, step),
+                }
+                let _ = timeout(QUICK_STEP, driver.settled(&id)).await;
+            }
+        }
+    }
+    Ok(Some(Duration::from_secs(1)))
+}
+
+async fn look_around(context: &Context<impl Records>, rig: &Rig) -> Result<Surroundings> {
+    let (records, workspace, phase) = (&context.records, rig.namespace().unwrap_or_default(), phase_of(rig));
+    let shutting_down = context.shutting_down.load(Ordering::SeqCst);
+    let mut seen = Surroundings { host: context.host_name.clone(), shutting_down, ..Surroundings::default() };
+    if phase.is_final() || phase == Phase::Closing {
+        return Ok(seen);
+    }
+    if is_deleted(rig) {
+        seen.workspace_gone = records.workspace_is_gone(&workspace).await?;
+        return Ok(seen);
+    }
+    if let Some(name) = &rig.spec.conversation {
+        let first_use = rig.status.as_ref().is_none_or(|status| status.conversation_uid.is_none());
+        seen.conversation = records.conversation(&workspace, name, first_use).await?;
+    }
+    if phase == Phase::Provisioning {
+        seen.allow_emulation = records.host().await?.allow_emulation();
+        if let Some(name) = &rig.spec.from_snapshot {
+            seen.snapshot = records.snapshot(&workspace, name).await?;
+        }
+    }
+    Ok(seen)
+}

@@ -1,0 +1,102 @@
+//! What a rig's status should say.
+
+use std::time::SystemTime;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use rigs_crds::{Backend, CloseReason, Phase, READY, RigStatus, set_condition};
+use rigs_driver::{Depth, Observation, SleepCause, State};
+
+use super::Situation;
+use super::ending::Ending;
+use crate::id_of;
+
+/// `residentBytes` is written again only when it has moved by this much and by an eighth.
+const NOTABLE_BYTES: u64 = 4 << 20;
+
+/// Records keep whole seconds.
+fn time(time: SystemTime) -> Option<Time> {
+    Timestamp::from_second(Timestamp::try_from(time).ok()?.as_second()).ok().map(Time)
+}
+
+fn base(situation: &Situation) -> RigStatus {
+    let Situation { rig, surroundings, .. } = *situation;
+    let recorded = rig.status.clone().unwrap_or_default();
+    RigStatus {
+        id: Some(id_of(rig).to_string()),
+        host: Some(surroundings.host.clone()),
+        conversation_uid: recorded.conversation_uid.clone().or(surroundings.conversation.clone()),
+        observed_generation: rig.metadata.generation,
+        progress: None,
+        ..recorded
+    }
+}
+
+fn with_ready(mut status: RigStatus, ready: bool) -> RigStatus {
+    let phase = status.phase.to_string();
+    let reason = [&phase[..1].to_uppercase(), &phase[1..]].concat();
+    set_condition(&mut status.conditions, READY, ready, &reason, &status.message, status.observed_generation);
+    status
+}
+
+/// `None` while a step is between two phases, or a machine is being taken over: the old status stands until then.
+pub fn live(situation: &Situation, waiting_for: Option<String>) -> Option<RigStatus> {
+    let mut status = base(situation);
+    status.expires_at = time(situation.expires_at());
+    status.controlled_by.clone_from(&situation.surroundings.controller);
+    let mut note = "";
+    if let Some(machine) = situation.machine {
+        let phase = match machine.state {
+            State::Exited { .. } => Phase::Provisioning,
+            _ if machine.step.is_some() => Some(status.phase).filter(|phase| *phase == Phase::Provisioning)?,
+            State::Running if machine.set_up => Phase::Ready,
+            State::Asleep(Depth::Parked, _) => Phase::Parked,
+            State::Asleep(Depth::Hibernated, _) => Phase::Hibernated,
+            _ => Phase::Provisioning,
+        };
+        note = match machine.state {
+            State::Asleep(_, SleepCause::Idle) => "idle; any action wakes it",
+            State::Asleep(_, SleepCause::Memory) => "its memory was needed; any action wakes it",
+            State::Asleep(_, SleepCause::HostDiskFull) => {
+                "the host's disk is full; free some space, and any action wakes it"
+            }
+            _ => "",
+        };
+        describe(machine, phase, &mut status);
+    }
+    let ready = waiting_for.is_none() && status.phase != Phase::Provisioning;
+    status.message = waiting_for.unwrap_or_else(|| note.to_owned());
+    Some(with_ready(status, ready))
+}
+
+fn describe(machine: &Observation, phase: Phase, status: &mut RigStatus) {
+    status.progress = machine.step.as_ref().and_then(|step| step.percent);
+    if let Some(hypervisor) = &machine.hypervisor {
+        status.backend = Some(hypervisor.backend);
+        status.emulated = hypervisor.backend == Backend::QemuTcg;
+        status.confinement = Some(hypervisor.confinement.clone());
+        status.restarts = machine.restarts;
+    }
+    let notable = |recorded: u64| recorded.abs_diff(machine.resident) > NOTABLE_BYTES.max(recorded / 8);
+    if status.phase != phase || status.pid != machine.pid || status.resident_bytes.is_none_or(notable) {
+        status.resident_bytes = Some(machine.resident);
+    }
+    (status.phase, status.pid) = (phase, machine.pid);
+}
+
+pub fn closing(situation: &Situation, Ending { reason, message }: Ending) -> RigStatus {
+    let expires_at = time(situation.expires_at());
+    with_ready(
+        RigStatus { phase: Phase::Closing, close_reason: Some(reason), message, expires_at, ..base(situation) },
+        false,
+    )
+}
+
+/// Once the machine is gone.
+pub fn ended(situation: &Situation) -> RigStatus {
+    let status = base(situation);
+    let failed = status.phase == Phase::Failed || status.close_reason == Some(CloseReason::BackendFailure);
+    let (phase, closed_at) =
+        (if failed { Phase::Failed } else { Phase::Closed }, status.closed_at.clone().or(time(situation.now)));
+    with_ready(RigStatus { phase, closed_at, pid: None, resident_bytes: None, controlled_by: None, ..status }, false)
+}
