@@ -254,13 +254,16 @@ impl Kind {
         self.name != "Event"
     }
 
+    /// The URL path of the kind's group and version.
+    pub fn group_path(&self) -> String {
+        format!("/{}/{}", if self.group().is_empty() { "api" } else { "apis" }, self.api_version)
+    }
+
     /// The URL path of the kind's records in one workspace, or in all.
     pub fn collection_path(&self, namespace: Option<&str>) -> String {
-        let (root, version, plural) =
-            (if self.group().is_empty() { "api" } else { "apis" }, self.api_version, self.plural);
         match namespace.filter(|_| self.namespaced) {
-            Some(namespace) => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
-            None => format!("/{root}/{version}/{plural}"),
+            Some(namespace) => format!("{}/namespaces/{namespace}/{}", self.group_path(), self.plural),
+            None => format!("{}/{}", self.group_path(), self.plural),
         }
     }
 

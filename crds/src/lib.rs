@@ -6,6 +6,7 @@
 
 mod catalog;
 mod condition;
+mod editor;
 mod kinds;
 mod schema;
 mod size;
@@ -14,10 +15,11 @@ mod validation;
 
 pub use catalog::{Column, Kind};
 pub use condition::{Condition, READY, ReadyStatus, is_ready, set_condition};
+pub use editor::editor_schema;
 pub use kinds::*;
 pub use schema::{Schema, Type};
 pub use size::{ParseSizeError, Size};
-pub use span::{IdleTimeout, ParseSpanError, Span};
+pub use span::{IdleTimeout, ParseSpanError, Span, age};
 pub use validation::{Fault, FieldPath, Problem, Step, closest};
 
 /// The API group of every record.

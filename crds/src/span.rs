@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::validation::formats;
@@ -59,6 +60,18 @@ impl From<Span> for Duration {
     fn from(span: Span) -> Self {
         span.0
     }
+}
+
+/// How long ago something happened, for a table: the two largest units while the first is small, such as `3m20s`.
+pub fn age(since: Timestamp) -> String {
+    let seconds = u64::try_from(Timestamp::now().as_second() - since.as_second()).unwrap_or(0);
+    let precision = match seconds {
+        ..600 => 1,
+        600..28_800 => 60,
+        28_800..691_200 => 3600,
+        _ => 86_400,
+    };
+    Span(Duration::from_secs(seconds - seconds % precision)).to_string()
 }
 
 /// How long a rig may go unused: a duration, or `never`.

@@ -1,0 +1,138 @@
+//! Authenticated HTTP/1.1 over the daemon's Unix socket.
+
+use std::{
+    env, fs, io,
+    os::unix::net::UnixStream,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{
+    HeaderValue, Request, Response, StatusCode,
+    header::{AUTHORIZATION, HOST},
+};
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use hyper::{body::Incoming, client::conn::http1};
+use hyper_util::rt::TokioIo;
+
+use crate::{Error, Home, Result, launch};
+
+/// How often a request that met the rate limit is sent again, a second apart.
+const RATE_LIMIT_RETRIES: usize = 10;
+
+pub type Body = UnsyncBoxBody<Bytes, io::Error>;
+
+pub fn full(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
+pub fn empty() -> Body {
+    full(Bytes::new())
+}
+
+type Connection = http1::SendRequest<Body>;
+
+/// A cheap handle to a daemon. It keeps connections open, and opens another when they are all busy.
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    home: Home,
+    authorization: HeaderValue,
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl Client {
+    /// Connects to the daemon of `home`, starting it if there is none.
+    pub async fn connect(home: &Home) -> Result<Self> {
+        Self::over(launch::dial_or_start(home)?, home).await
+    }
+
+    pub async fn connect_if_running(home: &Home) -> Result<Option<Self>> {
+        match launch::dial(home)? {
+            Some(stream) => Self::over(stream, home).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn over(stream: UnixStream, home: &Home) -> Result<Self> {
+        // A RIG_TOKEN that is set but empty is a wrong token, never a way to the admin's.
+        let token = match env::var_os("RIG_TOKEN") {
+            Some(token) => token.into_string().map_err(|_| Error::MalformedToken)?,
+            None => fs::read_to_string(home.admin_token_file()).map_err(Error::file(home.admin_token_file()))?,
+        };
+        let mut authorization =
+            HeaderValue::try_from(format!("Bearer {}", token.trim())).map_err(|_| Error::MalformedToken)?;
+        authorization.set_sensitive(true);
+        let idle = Mutex::new(vec![handshake(stream).await?]);
+        Ok(Self(Arc::new(Shared { home: home.clone(), authorization, idle })))
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.0.home
+    }
+
+    /// Sends any request, whose URI is a path, and returns the answer whatever its status. The connection is given
+    /// over to it, so the answer can stream or be upgraded with `hyper::upgrade::on`.
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>> {
+        self.exchange(request).await.map(|(response, _)| response)
+    }
+
+    /// Like [`Self::send`], but an answer of 400 or above becomes [`Error::Refused`].
+    pub async fn stream(&self, request: Request<Body>) -> Result<Response<Incoming>> {
+        let response = self.send(request).await?;
+        match response.status() {
+            status if status.as_u16() < 400 => Ok(response),
+            status => Err(Error::refused(status, &response.collect().await?.to_bytes())),
+        }
+    }
+
+    /// Sends a request and returns the whole body of a successful answer. The connection is used again.
+    pub async fn call(&self, request: Request<Bytes>) -> Result<Bytes> {
+        let mut retries = 0..RATE_LIMIT_RETRIES;
+        loop {
+            let (response, connection) = self.exchange(request.clone().map(full)).await?;
+            let status = response.status();
+            let body = response.collect().await?.to_bytes();
+            self.idle().push(connection);
+            if status.is_success() {
+                return Ok(body);
+            }
+            if status != StatusCode::TOO_MANY_REQUESTS || retries.next().is_none() {
+                return Err(Error::refused(status, &body));
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    async fn exchange(&self, mut request: Request<Body>) -> Result<(Response<Incoming>, Connection)> {
+        request.headers_mut().insert(AUTHORIZATION, self.0.authorization.clone());
+        request.headers_mut().insert(HOST, HeaderValue::from_static("localhost"));
+        let mut connection = self.ready_connection().await?;
+        Ok((connection.send_request(request).await?, connection))
+    }
+
+    async fn ready_connection(&self) -> Result<Connection> {
+        loop {
+            let Some(mut connection) = self.idle().pop() else { break };
+            if connection.ready().await.is_ok() {
+                return Ok(connection);
+            }
+        }
+        // Only a new command starts a daemon; one that is under way must not undo a `rigctl stop`.
+        handshake(launch::dial(self.home())?.ok_or(Error::Connection("it has stopped".into()))?).await
+    }
+
+    fn idle(&self) -> std::sync::MutexGuard<'_, Vec<Connection>> {
+        self.0.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn handshake(stream: UnixStream) -> Result<Connection> {
+    let stream = stream.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(stream));
+    let stream = stream.map_err(|cause| Error::Connection(cause.to_string()))?;
+    let (connection, driver) = http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(driver.with_upgrades());
+    Ok(connection)
+}

@@ -1,0 +1,33 @@
+//! Finds the daemon of a data directory, starts it on first use, and talks to it over its Unix socket.
+
+mod connection;
+mod error;
+mod home;
+mod launch;
+mod records;
+mod watch;
+
+pub use connection::{Body, Client, empty, full};
+pub use error::{Error, Refusal};
+pub use home::{Home, SocketPath};
+pub use launch::{DETACHED_FLAG, READY_LINE};
+pub use records::{Collection, Query};
+use serde::{Deserialize, Serialize};
+pub use watch::{Event, Watch};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// `GET` answers with a [`DaemonInfo`].
+pub const INFO_PATH: &str = "/daemon/info";
+/// `GET` answers with a kubeconfig that holds the caller's own token.
+pub const KUBECONFIG_PATH: &str = "/daemon/kubeconfig";
+/// `POST`, with `?keep=true` to leave the rigs running. The answer's body ends when the daemon is gone.
+pub const STOP_PATH: &str = "/daemon/stop";
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct DaemonInfo {
+    pub pid: u32,
+    /// Where it listens with TLS.
+    pub url: String,
+    pub version: String,
+}

@@ -1,0 +1,58 @@
+//! The daemon: it owns a data directory, serves its records behind a token, and runs the controllers.
+
+mod auth;
+mod control;
+mod files;
+mod in_process;
+mod listeners;
+mod logging;
+mod rate_limit;
+mod tls;
+
+use std::{convert::Infallible, net::SocketAddr, num::NonZeroU32};
+
+use anyhow::Result;
+pub use auth::Principal;
+use rigs_client::Home;
+use rigs_store::{Retention, Store};
+
+use crate::{control::Control, files::Ownership, listeners::Listeners};
+
+/// The requests a second that the record API admits, unless told otherwise.
+pub const DEFAULT_REQUEST_RATE: NonZeroU32 = NonZeroU32::new(20_000).unwrap();
+
+pub struct Options {
+    pub home: Home,
+    /// Where to listen with TLS. Default: loopback, on the port of the last run if it is free.
+    pub listen: Option<SocketAddr>,
+    pub request_rate: NonZeroU32,
+    pub allow_emulation: bool,
+    /// Whether a command started this daemon, and is waiting to hear that it listens.
+    pub detached: bool,
+}
+
+/// Runs the daemon, and ends the process when it is told to stop.
+pub fn serve(options: Options) -> Result<Infallible> {
+    logging::start()?;
+    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(wire(options))
+}
+
+async fn wire(options: Options) -> Result<Infallible> {
+    let home = &options.home;
+    let ownership = Ownership::take(home).await?;
+    let records = rigs_records::router(Store::open(&home.data.join("store.db"), Retention::default())?);
+    let client = in_process::client(records.clone());
+    in_process::create_built_in_records(&client, options.allow_emulation).await?;
+
+    let admin_token = files::admin_token(home)?;
+    let listeners = Listeners::bind(home, options.listen).await?;
+    let mut control = Control::new(&listeners)?;
+    let routes = rate_limit::limited(records, options.request_rate).merge(control.routes());
+    listeners.serve(auth::require_token(routes, &admin_token));
+    control.announce(options.detached)?;
+
+    let stop = control.stop_requested().await;
+    // The API still serves here, for whatever must happen before the daemon goes.
+    tracing::info!(keep = stop.keep, "stopping");
+    ownership.exit()
+}
