@@ -8,9 +8,11 @@
 //! | [`retention`] | Closed records, old logs and the cache |
 //! | [`snapshot`] | RigSnapshot |
 //! | [`conversation`] | Conversation |
+//! | [`host`] | What this host can run |
 
 mod budget;
 mod conversation;
+mod host;
 mod metrics;
 mod mirror;
 mod records;
@@ -20,6 +22,7 @@ mod rig;
 mod simulation;
 mod snapshot;
 mod sweep;
+mod tether;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -36,6 +39,8 @@ pub use crate::conversation::reusable;
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::records::Cluster;
+pub use crate::tether::Tether;
+use crate::tether::Tethers;
 
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -46,13 +51,15 @@ struct Context<R = Cluster> {
     host_name: String,
     ledger: Ledger,
     metrics: Metrics,
+    tethers: Arc<Tethers>,
     shutting_down: AtomicBool,
     clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
 }
 
 impl<R> Context<R> {
-    fn new(records: R, driver: Arc<dyn Driver>, host_name: &str) -> Self {
+    fn new(records: R, driver: Arc<dyn Driver>, host_name: &str, tethers: Arc<Tethers>) -> Self {
         Self {
+            tethers,
             records,
             driver,
             host_name: host_name.to_owned(),
@@ -83,7 +90,8 @@ pub struct Controllers {
 
 impl Controllers {
     pub fn start(client: Client, driver: Arc<dyn Driver>, host_name: &str) -> Self {
-        let context = Arc::new(Context::new(Cluster::new(client.clone(), host_name), driver, host_name));
+        let (tethers, released) = Tethers::new();
+        let context = Arc::new(Context::new(Cluster::new(client.clone(), host_name), driver, host_name, tethers));
         let mut tasks = JoinSet::new();
         let rigs = Mirror::<Rig>::start(Api::all(client.clone()), &mut tasks);
         let hosts = Mirror::<RigHost>::start(Api::all(client.clone()), &mut tasks);
@@ -91,7 +99,15 @@ impl Controllers {
         let conversations = Mirror::<Conversation>::start(Api::all(client), &mut tasks);
         let (reconcile_all, everything) = mpsc::unbounded_channel();
 
-        tasks.spawn(rig::run(context.clone(), rigs.clone(), conversations.clone(), snapshots.clone(), everything));
+        tasks.spawn(rig::run(
+            context.clone(),
+            rigs.clone(),
+            conversations.clone(),
+            snapshots.clone(),
+            everything,
+            released,
+        ));
+        tasks.spawn(host::run(context.clone(), hosts.clone()));
         tasks.spawn(budget::run(context.clone(), rigs.clone(), hosts.clone()));
         tasks.spawn(sweep::run(context.clone(), rigs.clone(), snapshots.clone()));
         tasks.spawn(retention::run(context.clone(), rigs.clone(), hosts));
@@ -121,6 +137,11 @@ impl Controllers {
             self.context.driver.submit(&machine.id, rigs_driver::Step::Destroy);
             let _ = tokio::time::timeout(SHUTDOWN_PATIENCE, self.context.driver.settled(&machine.id)).await;
         }
+    }
+
+    /// Keeps the rigs that carry this token open.
+    pub fn tether(&self, token: String) -> Tether {
+        self.context.tethers.hold(token)
     }
 
     /// In Prometheus's text format.

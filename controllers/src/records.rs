@@ -74,14 +74,22 @@ impl Cluster {
     }
 
     pub async fn set_status<K: Namespaced>(&self, record: &K, status: &impl Serialize) -> Result<K> {
-        let patch = json!({"metadata": {"resourceVersion": record.resource_version()}, "status": status});
-        self.beside(record).patch_status(&record.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await
+        patch_status(self.beside(record), record, status).await
+    }
+
+    pub async fn set_host_status(&self, host: &RigHost, status: &impl Serialize) -> Result<RigHost> {
+        patch_status(Api::all(self.client.clone()), host, status).await
     }
 
     pub async fn ids<K: Record>(&self) -> Result<HashSet<Id>> {
         let all = Api::<DeserializeGuard<K>>::all(self.client.clone()).list(&ListParams::default()).await?;
         Ok(all.iter().map(id_of).collect())
     }
+}
+
+async fn patch_status<K: Record>(api: Api<K>, record: &K, status: &impl Serialize) -> Result<K> {
+    let patch = json!({"metadata": {"resourceVersion": record.resource_version()}, "status": status});
+    api.patch_status(&record.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await
 }
 
 pub fn holds(record: &impl Resource, finalizer: &str) -> bool {

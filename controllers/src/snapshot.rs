@@ -7,21 +7,20 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::Result;
 use kube::runtime::controller::Action;
-use rigs_crds::{Phase, READY, Rig, RigSnapshot, is_ready, set_condition};
+use rigs_crds::{FAILED, Phase, READY, Rig, RigSnapshot, is_ready, set_condition};
 
 use crate::mirror::{self, Mirror};
 use crate::records::{holds, is_deleted};
 use crate::{Context, id_of, phase_of};
 
 const FINALIZER: &str = "rigs.dev/snapshot";
-/// The reason of a snapshot that will never be ready. A later try would save another moment than was asked for.
-pub const FAILED: &str = "Failed";
 
 #[derive(Debug, PartialEq)]
 enum Verdict {
     Take,
     Ready,
     Waiting(String),
+    /// For good: a later try would save another moment than was asked for.
     Failed(String),
 }
 

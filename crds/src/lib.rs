@@ -28,6 +28,10 @@ pub const GROUP: &str = "rigs.dev";
 pub const API_VERSION: &str = "rigs.dev/v1alpha1";
 /// Holds a Rig's record until its machine is gone.
 pub const MACHINE_FINALIZER: &str = "rigs.dev/machine";
+/// Ties a Rig to the command that opened it: it closes when nobody holds this token any more.
+pub const TETHER_ANNOTATION: &str = "rigs.dev/tether";
+/// The reason of a `Ready` condition that waiting will not make true.
+pub const FAILED: &str = "Failed";
 /// The name of the one RigHost of the embedded store.
 pub const LOCAL_HOST: &str = "local";
 /// The workspace that always exists.

@@ -47,6 +47,21 @@ spec:
               allowEmulation:
                 description: "Consent to software emulation where no accelerator works. It is not a security boundary. Default: false."
                 type: boolean
+              cacheBudget:
+                description: "The disk space for cached images and templates. Those in use are kept even beyond it. Default: 20Gi."
+                maxLength: 40
+                pattern: ^([0-9]{1,9}(\.[0-9]{1,3})?(Ki|Mi|Gi)|[0-9]{1,6}(\.[0-9]{1,3})?Ti)$
+                type: string
+              closedRetention:
+                description: "How long the record of a closed or failed rig stays. Default: 168h, which is 7 days."
+                maxLength: 40
+                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h|d)([0-9]{1,6}(ms|s|m|h|d)){0,4}$
+                type: string
+              logRetention:
+                description: "How long a rig's logs stay after it has closed. Default: 2160h, which is 90 days."
+                maxLength: 40
+                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h|d)([0-9]{1,6}(ms|s|m|h|d)){0,4}$
+                type: string
               memoryBudget:
                 description: "The resident memory that rigs may use together. Default: 12Gi, or three quarters of a smaller host's memory."
                 maxLength: 40
@@ -123,6 +138,9 @@ spec:
                   - type
                   type: object
                 type: array
+              confinement:
+                description: How hypervisors are confined.
+                type: string
               emulated:
                 description: Whether that backend emulates the CPU in software.
                 type: boolean

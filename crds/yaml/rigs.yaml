@@ -381,6 +381,11 @@ spec:
               controlledBy:
                 description: The person who holds control.
                 type: string
+              conversationUid:
+                description: >-
+                  The uid of the Conversation that the rig ends with. Another of the same name is
+                  another conversation.
+                type: string
               egress:
                 description: The state of the rig's way out.
                 properties:
@@ -448,6 +453,11 @@ spec:
               pid:
                 description: The hypervisor's process, while it runs.
                 maximum: 4294967295
+                minimum: 0
+                type: integer
+              progress:
+                description: How far the current step is, in percent, where that is known.
+                maximum: 255
                 minimum: 0
                 type: integer
               residentBytes:

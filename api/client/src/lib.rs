@@ -11,7 +11,7 @@ pub use connection::{Body, Client, empty, full};
 pub use error::{Error, Refusal};
 pub use home::{Home, SocketPath};
 pub use launch::{DETACHED_FLAG, READY_LINE};
-pub use records::{Collection, Query};
+pub use records::{Collection, Query, rig_path};
 use serde::{Deserialize, Serialize};
 pub use watch::{Event, Watch};
 
@@ -23,6 +23,13 @@ pub const INFO_PATH: &str = "/daemon/info";
 pub const KUBECONFIG_PATH: &str = "/daemon/kubeconfig";
 /// `POST`, with `?keep=true` to leave the rigs running. The answer's body ends when the daemon is gone.
 pub const STOP_PATH: &str = "/daemon/stop";
+/// `POST` to this and a token. The answer never ends; once its caller goes, the rigs that carry the token close.
+pub const TETHER_PATH: &str = "/daemon/tethers";
+/// What an exec's connection is upgraded to.
+pub const EXEC_PROTOCOL: &str = "rigs-exec/1";
+/// The reasons for refusing an action that asking again can overcome.
+pub const STILL_PROVISIONING: &str = "provisioning";
+pub const TIMED_OUT: &str = "timeout";
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct DaemonInfo {

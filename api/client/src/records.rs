@@ -41,6 +41,12 @@ impl Query {
     }
 }
 
+/// The path of one of a rig's routes outside the record API, such as `exec`.
+pub fn rig_path(workspace: &str, rig: &str, route: &str) -> String {
+    let [workspace, rig] = [workspace, rig].map(|name| utf8_percent_encode(name, SEGMENT));
+    format!("/v1/workspaces/{workspace}/rigs/{rig}/{route}")
+}
+
 impl Client {
     pub fn records(&self, kind: &Kind, workspace: Option<&str>) -> Collection {
         let workspace = workspace.map(|name| utf8_percent_encode(name, SEGMENT).to_string());

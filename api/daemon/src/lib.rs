@@ -9,11 +9,15 @@ mod logging;
 mod rate_limit;
 mod tls;
 
-use std::{convert::Infallible, net::SocketAddr, num::NonZeroU32};
+use std::{convert::Infallible, net::SocketAddr, num::NonZeroU32, sync::Arc};
 
 use anyhow::Result;
 pub use auth::Principal;
+use rigs_actions::Chokepoint;
 use rigs_client::Home;
+use rigs_controllers::Controllers;
+use rigs_crds::LOCAL_HOST;
+use rigs_qemu::Qemu;
 use rigs_store::{Retention, Store};
 
 use crate::{control::Control, files::Ownership, listeners::Listeners};
@@ -44,15 +48,23 @@ async fn wire(options: Options) -> Result<Infallible> {
     let client = in_process::client(records.clone());
     in_process::create_built_in_records(&client, options.allow_emulation).await?;
 
+    let driver = Qemu::open(&home.data, &home.cache)?;
+    let controllers = Arc::new(Controllers::start(client.clone(), Arc::new(driver.clone()), LOCAL_HOST));
+    let actions = rigs_actions::router(Chokepoint::new(client, driver.clone()), controllers.clone());
+
     let admin_token = files::admin_token(home)?;
     let listeners = Listeners::bind(home, options.listen).await?;
     let mut control = Control::new(&listeners)?;
-    let routes = rate_limit::limited(records, options.request_rate).merge(control.routes());
+    let routes = rate_limit::limited(records, options.request_rate).merge(actions).merge(control.routes());
     listeners.serve(auth::require_token(routes, &admin_token));
     control.announce(options.detached)?;
 
     let stop = control.stop_requested().await;
-    // The API still serves here, for whatever must happen before the daemon goes.
     tracing::info!(keep = stop.keep, "stopping");
+    // The API still serves, so that those who watch see their rigs close.
+    if !stop.keep {
+        controllers.close_all().await;
+    }
+    driver.shut_down().await;
     ownership.exit()
 }

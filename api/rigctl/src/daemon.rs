@@ -76,7 +76,7 @@ async fn status(global: &Global, format: Option<StatusFormat>) -> Result<()> {
 
     if let Some(StatusFormat::Json) = format {
         let (backend, emulated) = (status.backend, status.emulated);
-        let report = json!({"pid": pid, "url": url, "version": version, "backend": backend, "emulated": emulated, "home": data, "cache": cache});
+        let report = json!({"pid": pid, "url": url, "version": version, "backend": backend, "emulated": emulated, "confinement": status.confinement, "home": data, "cache": cache});
         return terminal::print(format_args!("{report:#}\n"));
     }
     let backend = match status.backend {
@@ -85,7 +85,15 @@ async fn status(global: &Global, format: Option<StatusFormat>) -> Result<()> {
         None => "none yet; `rigctl doctor` says what this host can run".into(),
     };
     let daemon = format!("running, version {version}, pid {pid}");
-    let rows = [("Daemon:", daemon), ("URL:", url), ("Backend:", backend), ("Data:", data), ("Cache:", cache)];
+    let confinement = status.confinement.unwrap_or("unknown".into());
+    let rows = [
+        ("Daemon:", daemon),
+        ("URL:", url),
+        ("Backend:", backend),
+        ("Confinement:", confinement),
+        ("Data:", data),
+        ("Cache:", cache),
+    ];
     terminal::print(Table::of_fields(rows).render())
 }
 

@@ -1,13 +1,14 @@
 //! `rigctl`: the command line, and the daemon behind it.
 
 mod daemon;
+mod machines;
 mod records;
 mod session;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Disposable machines for AI agents.
 #[derive(Parser)]
@@ -22,16 +23,34 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
+    Machines(machines::Command),
+    #[command(flatten)]
     Records(records::Command),
     #[command(flatten)]
     Daemon(daemon::Command),
 }
 
 fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
+    if std::env::args_os().next().is_some_and(|name| name == rigs_keeper::PROGRAM_NAME) {
+        rigs_keeper::run();
+    }
+    let Cli { global, command } = Cli::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
     let outcome = match command {
+        Command::Machines(command) => session::block_on(command.run(&global)),
         Command::Records(command) => session::block_on(command.run(&global)),
         Command::Daemon(command) => command.run(&global),
     };
     outcome.unwrap_or_else(|error| terminal::report(&error))
+}
+
+/// Where the exit status is a command's, 2 could be that command's own.
+fn exit_with_usage(error: &clap::Error) -> ! {
+    let meant = Cli::command().ignore_errors(true).try_get_matches().ok();
+    if error.use_stderr()
+        && matches!(meant.as_ref().and_then(|it| it.subcommand_name()), Some("exec" | "run" | "shell"))
+    {
+        drop(error.print());
+        std::process::exit(machines::OWN_FAILURE.into());
+    }
+    error.exit()
 }

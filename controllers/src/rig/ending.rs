@@ -26,6 +26,8 @@ pub fn of(situation: &Situation) -> Option<Ending> {
         (CloseReason::WorkspaceGone, "its workspace is gone".to_owned())
     } else if is_deleted(rig) || rig.spec.state() == DesiredState::Closed {
         (CloseReason::Requested, String::new())
+    } else if surroundings.untethered {
+        (CloseReason::Requested, "the command that opened it has ended".to_owned())
     } else if now >= situation.expires_at() {
         (CloseReason::TtlExpired, format!("its TTL of {} ran out", Span(rig.spec.ttl())))
     } else if let Some(name) = rig.spec.conversation.as_ref().filter(|_| conversation_ended) {
@@ -52,7 +54,7 @@ fn failure(&Situation { rig, machine, surroundings, .. }: &Situation) -> Option<
         None if has_run => Some("its machine is no longer in the data directory".to_owned()),
         None => {
             let conditions = &surroundings.snapshot.as_ref()?.status.as_ref()?.conditions;
-            let failed = |it: &&Condition| it.type_ == READY && it.reason == crate::snapshot::FAILED;
+            let failed = |it: &&Condition| it.type_ == READY && it.reason == rigs_crds::FAILED;
             Some(format!("its snapshot failed: {}", conditions.iter().find(failed)?.message))
         }
     }

@@ -26,7 +26,7 @@ pub use self::events::DomainEvent;
 pub use self::plan::{Move, Situation, Surroundings, plan};
 use crate::mirror::{self, Mirror};
 use crate::records::{Records, is_deleted};
-use crate::{Context, id_of, phase_of};
+use crate::{Context, id_of, phase_of, tether};
 
 /// A step that ends within this time is never seen in the status, which saves a write and a round of the watch.
 const QUICK_STEP: Duration = Duration::from_millis(250);
@@ -39,9 +39,15 @@ pub async fn run(
     conversations: Mirror<Conversation>,
     snapshots: Mirror<RigSnapshot>,
     everything: mpsc::UnboundedReceiver<()>,
+    released_tethers: mpsc::UnboundedReceiver<String>,
 ) {
     let machines =
         mirror::stream(context.driver.changes()).map(|(_, it)| ObjectRef::new(&it.name).within(&it.workspace));
+    let all = rigs.clone();
+    let untethered = mirror::stream(released_tethers).flat_map(move |token| {
+        let tethered = all.all().into_iter().filter(move |rig| tether::token(rig) == Some(&token));
+        futures::stream::iter(tethered.map(|rig| ObjectRef::from_obj(&*rig)))
+    });
     let reconcile = async |rig: Arc<Rig>, context: Arc<Context>| {
         let started = Instant::now();
         let outcome = reconcile(&context, Rig::clone(&rig), plan).await;
@@ -50,6 +56,7 @@ pub async fn run(
     };
     rigs.controller()
         .reconcile_on(machines)
+        .reconcile_on(untethered)
         .reconcile_on(rigs.naming(&conversations, |rig| rig.spec.conversation.as_deref()))
         .reconcile_on(rigs.naming(&snapshots, |rig| rig.spec.from_snapshot.as_deref()))
         .reconcile_all_on(mirror::stream(everything))
@@ -126,6 +133,7 @@ async fn look_around(context: &Context<impl Records>, rig: &Rig) -> Result<Surro
         seen.workspace_gone = records.workspace_is_gone(&workspace).await?;
         return Ok(seen);
     }
+    seen.untethered = context.tethers.has_let_go_of(rig);
     if let Some(name) = &rig.spec.conversation {
         let first_use = rig.status.as_ref().is_none_or(|status| status.conversation_uid.is_none());
         seen.conversation = records.conversation(&workspace, name, first_use).await?;

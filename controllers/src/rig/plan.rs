@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use rigs_crds::{DesiredState, MACHINE_FINALIZER, Phase, Rig, RigSnapshot, RigStatus, is_ready};
 use rigs_driver::{Blueprint, Depth, Job, Observation, Owner, Service, SleepCause, State, Step};
 
+use super::status::Hindrance;
 use super::{ending, idle, restart, status};
 use crate::budget::Shortage;
 use crate::records::{holds, is_deleted};
@@ -30,6 +31,8 @@ pub struct Surroundings {
     pub host: String,
     pub allow_emulation: bool,
     pub shutting_down: bool,
+    /// It was to live as long as a command that has now gone.
+    pub untethered: bool,
     /// The workspace is being deleted, or the rig's opener is no longer a member.
     pub workspace_gone: bool,
     /// The uid of the conversation that now has the name in the spec.
@@ -58,6 +61,8 @@ pub enum Need {
     Step(Step),
     /// It is not as its spec asks, for this reason, and nothing can be done before this time has passed.
     Patience(String, Duration),
+    /// As `Patience`, after a failure that whoever waits should hear of.
+    Retry(String, Duration),
     /// It is as its spec asks, for at least this long.
     Nothing(Duration),
 }
@@ -83,12 +88,13 @@ pub fn plan(situation: &Situation) -> Move {
     if machine.is_some_and(|machine| machine.deadline != Some(deadline)) {
         return Move::SetDeadline(deadline);
     }
-    let (waiting_for, rest) = match need(situation) {
+    let (hindrance, rest) = match need(situation) {
         Need::Step(step) => return Move::Take(step),
-        Need::Patience(reason, rest) => (Some(reason), rest),
-        Need::Nothing(rest) => (None, rest),
+        Need::Patience(reason, rest) => (Hindrance::Waiting(reason), rest),
+        Need::Retry(reason, rest) => (Hindrance::Failed(reason), rest),
+        Need::Nothing(rest) => (Hindrance::None, rest),
     };
-    match status::live(situation, waiting_for) {
+    match status::live(situation, hindrance) {
         Some(status) if Some(&status) != rig.status.as_ref() => Move::Record(status.into()),
         _ => Move::Rest(Some(rest.min(LONGEST_REST).min(deadline.duration_since(now).unwrap_or_default()))),
     }
@@ -119,6 +125,9 @@ fn need(situation: &Situation) -> Need {
         (Need::Step(step), Some(setback)) => {
             let pause = if matches!(step, Step::Sleep(..)) { RETRY_SLEEP } else { RETRY };
             match pause.checked_sub(setback.ago).filter(|left| !left.is_zero()) {
+                Some(left) if matches!(step, Step::Sleep(..) | Step::Wake) => {
+                    Need::Retry(setback.message.clone(), left)
+                }
                 Some(left) => Need::Patience(setback.message.clone(), left),
                 None => Need::Step(step),
             }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use rigs_crds::{Backend, CloseReason, Phase, READY, RigStatus, set_condition};
+use rigs_crds::{Backend, CloseReason, FAILED, Phase, READY, RigStatus, set_condition};
 use rigs_driver::{Depth, Observation, SleepCause, State};
 
 use super::Situation;
@@ -13,6 +13,13 @@ use crate::id_of;
 
 /// `residentBytes` is written again only when it has moved by this much and by an eighth.
 const NOTABLE_BYTES: u64 = 4 << 20;
+
+/// Why a live rig is not as its spec asks.
+pub enum Hindrance {
+    None,
+    Waiting(String),
+    Failed(String),
+}
 
 /// Records keep whole seconds.
 fn time(time: SystemTime) -> Option<Time> {
@@ -40,7 +47,7 @@ fn with_ready(mut status: RigStatus, ready: bool) -> RigStatus {
 }
 
 /// `None` while a step is between two phases, or a machine is being taken over: the old status stands until then.
-pub fn live(situation: &Situation, waiting_for: Option<String>) -> Option<RigStatus> {
+pub fn live(situation: &Situation, hindrance: Hindrance) -> Option<RigStatus> {
     let mut status = base(situation);
     status.expires_at = time(situation.expires_at());
     status.controlled_by.clone_from(&situation.surroundings.controller);
@@ -64,9 +71,15 @@ pub fn live(situation: &Situation, waiting_for: Option<String>) -> Option<RigSta
         };
         describe(machine, phase, &mut status);
     }
-    let ready = waiting_for.is_none() && status.phase != Phase::Provisioning;
-    status.message = waiting_for.unwrap_or_else(|| note.to_owned());
-    Some(with_ready(status, ready))
+    let ready = status.phase != Phase::Provisioning;
+    Some(match hindrance {
+        Hindrance::None => with_ready(RigStatus { message: note.to_owned(), ..status }, ready),
+        Hindrance::Waiting(message) => with_ready(RigStatus { message, ..status }, false),
+        Hindrance::Failed(message) => {
+            set_condition(&mut status.conditions, READY, false, FAILED, &message, status.observed_generation);
+            RigStatus { message, ..status }
+        }
+    })
 }
 
 fn describe(machine: &Observation, phase: Phase, status: &mut RigStatus) {

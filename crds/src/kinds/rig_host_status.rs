@@ -13,6 +13,8 @@ pub struct RigHostStatus {
     pub backend: Option<Backend>,
     /// Whether that backend emulates the CPU in software.
     pub emulated: bool,
+    /// How hypervisors are confined.
+    pub confinement: Option<String>,
     /// The surfaces that the host can open.
     pub surfaces: Vec<Surface>,
     /// `Ready` says whether the host can open rigs, and if not, why.

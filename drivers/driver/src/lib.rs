@@ -10,11 +10,11 @@ use std::time::{Duration, SystemTime};
 
 use futures::future::BoxFuture;
 pub use observation::{Depth, Hypervisor, Observation, Owner, Setback, SleepCause, State};
-use rigs_crds::Surface;
+use rigs_crds::{Backend, Surface};
 pub use rigs_images::Progress;
 pub use rigs_protocol::{Job, Service};
 pub use step::{Blueprint, Step};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 /// Names a machine or a snapshot. It comes from the record's uid, so a new record never finds an old one's machine.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -58,7 +58,26 @@ pub struct SavedSnapshot {
     pub bytes: u64,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum Capability {
+    /// Finding out takes a download and a boot, so it waits for the first rig.
+    Untested,
+    Accelerated(Backend),
+    /// With why no accelerator works.
+    EmulationOnly(String),
+    Unable(String),
+}
+
+/// What a driver has found out about its host.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Findings {
+    pub capability: Capability,
+    pub confinement: Option<String>,
+}
+
 pub trait Driver: Send + Sync + 'static {
+    fn findings(&self) -> watch::Receiver<Option<Findings>>;
+
     fn observe(&self, machine: &Id) -> Option<Observation>;
 
     fn machines(&self) -> Vec<Observation>;

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command, ExitCode};
+use std::process::{Child, Command};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
@@ -23,7 +23,7 @@ const TIME_TO_SYNC: Duration = Duration::from_secs(2);
 const LOG_RATE: f64 = 4e6;
 
 /// Standard input is a socket from the daemon, and the working directory is the machine's folder.
-pub fn run() -> ExitCode {
+pub fn run() -> ! {
     let ending = keep().unwrap_or_else(|error| format!("the hypervisor could not be started: {error:#}"));
     let _ = fs::write(ENDING, ending);
     // Not a return: the sockets must close only after the ending is written, and by the process's end.

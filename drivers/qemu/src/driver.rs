@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use rigs_crds::Backend;
-use rigs_driver::{Driver, Id, Observation, Overhead, Owner, SavedSnapshot, Step};
+use rigs_driver::{Capability, Driver, Findings, Id, Observation, Overhead, Owner, SavedSnapshot, Step};
 use rigs_images::{Cache, Report};
 use tokio::sync::{mpsc, watch};
 
@@ -19,7 +19,7 @@ use crate::folder::{BUILD, Build, Folder};
 use crate::machine::Machine;
 use crate::snapshots::Snapshots;
 use crate::spares::Spares;
-use crate::{History, Hypervisor, Lease, LeaseError, Probe, probe};
+use crate::{Effort, History, Hypervisor, Lease, LeaseError, probe};
 
 pub const MACHINES: &str = "machines";
 
@@ -37,12 +37,12 @@ pub struct Host {
     listeners: Mutex<Vec<mpsc::UnboundedSender<(Id, Owner)>>>,
     /// With the inode of its program, which an upgrade changes.
     hypervisor: tokio::sync::Mutex<Option<(u64, Hypervisor)>>,
-    probed: watch::Sender<Option<Probe>>,
+    findings: watch::Sender<Option<Findings>>,
 }
 
 impl Qemu {
     /// Takes over the machines that an earlier daemon left in `home`.
-    pub async fn open(home: &Path, cache: &Path) -> Result<Self> {
+    pub fn open(home: &Path, cache: &Path) -> Result<Self> {
         rigs_platform::host::raise_descriptor_limit();
         let [machines, snapshots] = [MACHINES, "snapshots"].map(|name| Folder::at(home.join(name)));
         for folder in [&machines, &snapshots] {
@@ -59,9 +59,11 @@ impl Qemu {
             known: Mutex::default(),
             listeners: Mutex::default(),
             hypervisor: tokio::sync::Mutex::default(),
-            probed: watch::Sender::default(),
+            findings: watch::Sender::default(),
         }));
         driver.adopt_unknown();
+        let host = driver.0.clone();
+        tokio::spawn(async move { host.examine(Effort::Recall, &(Arc::new(drop) as Report)).await });
         Ok(driver)
     }
 
@@ -72,11 +74,6 @@ impl Qemu {
 
     pub fn history(&self) -> &History {
         &self.0.history
-    }
-
-    /// What is known of the accelerator. It is found out when the first rig opens.
-    pub fn probed(&self) -> watch::Receiver<Option<Probe>> {
-        self.0.probed.subscribe()
     }
 
     /// Ends the spares and whatever is being built. Rigs are left as they are.
@@ -121,22 +118,40 @@ impl Host {
         Ok(qemu)
     }
 
+    async fn examine(&self, effort: Effort, report: &Report) -> Result<(Hypervisor, Capability)> {
+        let examined = async {
+            let qemu = self.hypervisor().await?;
+            let capability = probe(&qemu, &self.cache, self.machines.path(), effort, report).await?;
+            anyhow::Ok((qemu, capability))
+        };
+        let examined = examined.await;
+        let found = Some(match &examined {
+            Ok((qemu, it)) => Findings { capability: it.clone(), confinement: Some(qemu.confinement.to_string()) },
+            Err(error) => Findings { capability: Capability::Unable(format!("{error:#}")), confinement: None },
+        });
+        self.findings.send_if_modified(|known| std::mem::replace(known, found) != *known);
+        examined
+    }
+
     /// Emulation only where no accelerator works, and only with consent.
-    pub async fn backend(&self, qemu: &Hypervisor, allow_emulation: bool, report: &Report) -> Result<Backend> {
-        let found = probe(qemu, &self.cache, self.machines.path(), false, report).await?;
-        self.probed.send_if_modified(|known| known.replace(found.clone()).as_ref() != Some(&found));
-        match found {
-            Probe::Works(backend) => Ok(backend),
-            Probe::Unavailable(_) if allow_emulation => Ok(Backend::QemuTcg),
-            Probe::Unavailable(reason) => bail!(
+    pub async fn backend(&self, allow_emulation: bool, report: &Report) -> Result<(Hypervisor, Backend)> {
+        match self.examine(Effort::BootUnlessKnown, report).await? {
+            (qemu, Capability::Accelerated(backend)) => Ok((qemu, backend)),
+            (qemu, Capability::EmulationOnly(_)) if allow_emulation => Ok((qemu, Backend::QemuTcg)),
+            (_, Capability::EmulationOnly(reason) | Capability::Unable(reason)) => bail!(
                 "no accelerator works here: {reason}. To emulate the CPU in software, which is slower and is not a \
                  security boundary, pass --allow-emulation or set RIG_ALLOW_EMULATION=1"
             ),
+            (_, Capability::Untested) => bail!("the accelerator could not be tested"),
         }
     }
 }
 
 impl Driver for Qemu {
+    fn findings(&self) -> watch::Receiver<Option<Findings>> {
+        self.0.findings.subscribe()
+    }
+
     fn observe(&self, machine: &Id) -> Option<Observation> {
         self.0.machine(machine).map(|machine| machine.observe())
     }

@@ -50,8 +50,11 @@ pub struct Guest {
 pub struct ExecStream {
     pub output: Frames<ReadHalf<Stream>>,
     pub input: WriteHalf<Stream>,
-    _slot: OwnedSemaphorePermit,
+    pub slot: ExecSlot,
 }
+
+/// To be kept for as long as the stream is.
+pub type ExecSlot = OwnedSemaphorePermit;
 
 pub fn connect(socket: &Path) -> io::Result<UnixStream> {
     let stream = rigs_platform::socket::connect(socket)?;
@@ -115,9 +118,9 @@ impl Guest {
 
     /// Beyond the limit of commands at once, waits its turn.
     pub async fn exec(&self, exec: Exec) -> Result<ExecStream> {
-        let _slot = self.exec_slots.clone().acquire_owned().await?;
+        let slot = self.exec_slots.clone().acquire_owned().await?;
         let (output, input) = self.open(&Request::Exec(exec)).await.context("the session with the guest ended")?;
-        Ok(ExecStream { output, input, _slot })
+        Ok(ExecStream { output, input, slot })
     }
 
     /// Runs a command for its effect.

@@ -17,11 +17,11 @@ mod template;
 mod vm;
 
 pub use driver::Qemu;
-pub use guest::ExecStream;
+pub use guest::{ExecSlot, ExecStream};
 pub use history::History;
 pub use hypervisor::Hypervisor;
 pub use machine::{Lease, LeaseError};
-pub use probe::{Probe, probe};
+pub use probe::{Effort, boot as test_boot, probe};
 
 fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];

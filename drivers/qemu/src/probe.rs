@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use rigs_crds::{Backend, Surface};
+use rigs_driver::Capability;
 use rigs_images::{Cache, Report, kernel};
 use rigs_platform::{accelerator, host};
 use rigs_protocol::PROBE;
@@ -18,28 +19,38 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Empty if the guest booted, and otherwise why not.
 const VERDICT: &str = "verdict";
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Probe {
-    Works(Backend),
-    Unavailable(String),
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effort {
+    /// Boot nothing.
+    Recall,
+    BootUnlessKnown,
+    BootAgain,
 }
 
-/// `workshop` is where the guest's folder goes. With `again`, a cached answer is not believed.
-pub async fn probe(qemu: &Hypervisor, cache: &Cache, workshop: &Path, again: bool, report: &Report) -> Result<Probe> {
+/// `workshop` is where the guest's folder goes.
+pub async fn probe(
+    qemu: &Hypervisor,
+    cache: &Cache,
+    workshop: &Path,
+    effort: Effort,
+    report: &Report,
+) -> Result<Capability> {
     if let Err(reason) = accelerator::check_access() {
-        return Ok(Probe::Unavailable(reason));
+        return Ok(Capability::EmulationOnly(reason));
     }
     let inputs = [qemu.version.clone(), qemu.confinement.to_string(), host::boot_id()];
     let name = format!("probe-{}", rigs_images::key(&inputs.each_ref().map(|input| input.as_bytes())));
-    if again {
-        cache.evict(&name);
+    match effort {
+        Effort::Recall if cache.get(&name).is_none() => return Ok(Capability::Untested),
+        Effort::BootAgain => _ = cache.evict(&name),
+        _ => {}
     }
     let build = async |folder: PathBuf| {
         let verdict = boot(qemu, Backend::QemuKvm, cache, workshop, report).await?;
         Ok(fs::write(folder.join(VERDICT), verdict.unwrap_or_default())?)
     };
     let verdict = fs::read_to_string(cache.get_or_build(&name, report, build).await?.path().join(VERDICT))?;
-    Ok(if verdict.is_empty() { Probe::Works(Backend::QemuKvm) } else { Probe::Unavailable(verdict) })
+    Ok(if verdict.is_empty() { Capability::Accelerated(Backend::QemuKvm) } else { Capability::EmulationOnly(verdict) })
 }
 
 /// Returns why the guest did not boot, if it did not.

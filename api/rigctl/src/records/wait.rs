@@ -6,13 +6,13 @@ use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use http::StatusCode;
 use rigs_client::{Client, Collection, Event, Query, Watch};
-use rigs_crds::{Kind, Phase, READY, Rig, Span};
+use rigs_crds::{FAILED, Kind, Phase, READY, Rig, Span};
 use serde_json::Value;
 
 use super::target::{Target, label};
 use crate::{
     session::{Global, name_of},
-    terminal::Progress,
+    terminal::{Progress, with_bar},
 };
 
 #[derive(Args)]
@@ -54,6 +54,8 @@ impl Wait {
 pub enum Goal {
     /// For other kinds than Rig, `ready` stands for the `Ready` condition.
     Phase(Phase),
+    /// Its controller has seen the current spec.
+    Observed,
     Deleted,
 }
 
@@ -72,11 +74,16 @@ impl FromStr for Goal {
 impl Goal {
     /// Fails if the record can no longer get there.
     fn is_reached(self, kind: &Kind, record: &Value) -> Result<bool> {
-        let Self::Phase(wanted) = self else { return Ok(false) };
         let status = &record["status"];
         let caught_up = status["observedGeneration"].as_i64() >= record["metadata"]["generation"].as_i64();
+        let Self::Phase(wanted) = self else { return Ok(self == Self::Observed && caught_up) };
+        let ready = ready_condition(record);
+        let is_live = phase_of(record).is_none_or(|phase| phase != wanted && !phase.is_final());
+        if caught_up && is_live && ready["reason"] == FAILED {
+            bail!("{}: {}", label(kind, name_of(record)), text(&ready["message"]).unwrap_or(FAILED));
+        }
         if kind != Kind::of::<Rig>() {
-            return Ok(caught_up && ready_condition(record)["status"] == "True");
+            return Ok(caught_up && ready["status"] == "True");
         }
         match phase_of(record) {
             // A final phase is final whatever the spec says now.
@@ -97,7 +104,8 @@ impl Goal {
             holders if self == Self::Deleted && !holders.is_empty() => format!("held by the finalizer {holders}"),
             _ => {
                 let said = [&status["message"], &ready_condition(record)["message"], &status["phase"]];
-                said.into_iter().find_map(text).unwrap_or("waiting for its controller").into()
+                let percent = status["progress"].as_u64().map(|percent| percent as u8);
+                with_bar(said.into_iter().find_map(text).unwrap_or("waiting for its controller"), percent)
             }
         }
     }

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use console::style;
-pub use progress::Progress;
+pub use progress::{Progress, with_bar};
 pub use table::Table;
 
 /// Nobody reads the output any more, as after `| head`.

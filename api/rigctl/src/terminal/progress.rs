@@ -70,3 +70,11 @@ impl Drop for Progress {
         }
     }
 }
+
+/// A message with a progress bar before it, if there is a figure for one.
+pub fn with_bar(message: &str, percent: Option<u8>) -> String {
+    const CELLS: usize = 12;
+    let Some(percent) = percent.map(|percent| percent.min(100)) else { return message.to_owned() };
+    let full = CELLS * usize::from(percent) / 100;
+    format!("{}{} {percent:2}% {message}", "█".repeat(full), "░".repeat(CELLS - full))
+}

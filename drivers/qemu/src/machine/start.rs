@@ -43,8 +43,7 @@ impl Task {
         let report: Report = Arc::new(move |progress| reporter.update(|status| status.seen.step = Some(progress)));
         check_supported(&spec)?;
         host.machines.check_free_space()?;
-        let qemu = host.hypervisor().await?;
-        let (shape, backend) = (shape(&spec), host.backend(&qemu, allow_emulation, &report).await?);
+        let (shape, (qemu, backend)) = (shape(&spec), host.backend(allow_emulation, &report).await?);
         let (mut clone, notice) = match &snapshot {
             Some(snapshot) => from_snapshot(host, &qemu, snapshot, &spec, &owner.name, allow_emulation).await?,
             None => (host.spares.take(Kind::of(backend, shape), &qemu, &owner.name, &report).await?, None),

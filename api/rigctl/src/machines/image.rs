@@ -1,0 +1,56 @@
+//! `rigctl image`. It works on the cache directly, which is safe beside any number of daemons.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use clap::Subcommand;
+use rigs_client::Home;
+use rigs_crds::{Engine, Surface};
+use rigs_images::{Cache, Report, kernel, recipe};
+use tokio::sync::watch;
+
+use super::tty;
+use crate::terminal::{self, Progress};
+
+#[derive(Subcommand)]
+pub enum Image {
+    /// Build a default image now, and not when its first rig opens
+    Build {
+        surface: Surface,
+        /// A browser's engine
+        #[arg(long)]
+        engine: Option<Engine>,
+    },
+}
+
+impl Image {
+    pub async fn run(self) -> Result<()> {
+        let Self::Build { surface, engine } = self;
+        ensure!(surface == Surface::Terminal && engine.is_none(), "this version has only the `terminal` image");
+        let cache = Cache::new(&Home::from_env()?.cache);
+        let image = with_progress(async |report| {
+            kernel::kernel(&cache, report).await?;
+            recipe::TERMINAL.image(&cache, report).await
+        });
+        terminal::print(format_args!("{surface} {}\n", image.await?.digest()?))
+    }
+}
+
+/// Shows what `work` reports. An interrupt drops the work, which makes it remove what it had half made.
+pub async fn with_progress<T>(work: impl AsyncFnOnce(&Report) -> Result<T>) -> Result<T> {
+    let (publish, mut reports) = watch::channel(rigs_images::Progress::default());
+    let report: Report = Arc::new(move |progress| _ = publish.send_replace(progress));
+    let show = async {
+        let mut line = Progress::start();
+        let _ = reports.changed().await;
+        loop {
+            let now = reports.borrow_and_update().clone();
+            let _ = line.during(terminal::with_bar(&now.step, now.percent), reports.changed()).await;
+        }
+    };
+    tokio::select! {
+        outcome = work(&report) => outcome,
+        _ = tty::termination() => bail!("interrupted"),
+        never = show => never,
+    }
+}

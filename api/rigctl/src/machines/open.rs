@@ -1,0 +1,206 @@
+//! `rigctl open`: a Rig record from flags.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use http::StatusCode;
+use rigs_client::Query;
+use rigs_crds::{Engine, IdleTimeout, Kind, Phase, Resources, Rig, RigSpec, Size, Span, Surface, Worktree};
+
+use crate::records::wait::{self, Goal};
+use crate::session::{Global, Session};
+use crate::terminal;
+
+#[derive(Args)]
+pub struct Open {
+    /// terminal, browser, computer, android or ios
+    surface: Surface,
+    #[command(flatten)]
+    wishes: Wishes,
+    /// A browser's engine: chromium, firefox or webkit
+    #[arg(long)]
+    engine: Option<Engine>,
+    /// An Android serial or AVD, or an iOS device type
+    #[arg(long)]
+    device: Option<String>,
+    /// Set a variable for every command; the whole workspace can read it
+    #[arg(short, long, value_name = "K=V", value_parser = pair)]
+    env: Vec<(String, String)>,
+}
+
+/// The flags that `open` and `run` share.
+#[derive(Args)]
+pub struct Wishes {
+    /// The rig's name [default: a new one]
+    #[arg(long)]
+    name: Option<String>,
+    /// The RigImage to boot
+    #[arg(long)]
+    image: Option<String>,
+    /// Start from this RigSnapshot
+    #[arg(long, value_name = "SNAPSHOT")]
+    from_snapshot: Option<String>,
+    /// A folder to copy in
+    #[arg(long, value_name = "DIR")]
+    worktree: Option<PathBuf>,
+    /// Put a label on the record
+    #[arg(short, long, value_name = "K=V", value_parser = pair)]
+    label: Vec<(String, String)>,
+    /// The conversation that it ends with; without --name, `open` reuses that conversation's rig
+    #[arg(long)]
+    conversation: Option<String>,
+    /// Such as 1Gi
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// How many virtual CPUs
+    #[arg(long, value_name = "N")]
+    cpus: Option<u32>,
+    /// Such as 50Gi; only what is used takes space
+    #[arg(long, value_name = "SIZE")]
+    disk: Option<Size>,
+    /// Close it this long after it was opened, whatever it is doing
+    #[arg(long, value_name = "DURATION")]
+    ttl: Option<Span>,
+    /// Park it when unused for this long, and close it after twice that; or `never`
+    #[arg(long, value_name = "DURATION")]
+    idle_timeout: Option<IdleTimeout>,
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    let Variable { name, value } = text.parse()?;
+    Ok((name, value.ok_or("it needs a value, as in NAME=value")?))
+}
+
+#[derive(Clone)]
+pub struct Variable {
+    pub name: String,
+    /// `None` stands for the value that it has here.
+    pub value: Option<String>,
+}
+
+impl FromStr for Variable {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value.to_owned())));
+        if name.is_empty() {
+            Err("it needs a name, as in NAME=value".to_owned())
+        } else {
+            Ok(Self { name: name.to_owned(), value })
+        }
+    }
+}
+
+impl Variable {
+    pub fn resolve(&self) -> Result<(String, String)> {
+        let Self { name, value } = self;
+        let from_here =
+            || std::env::var(name).with_context(|| format!("--env {name}: export it, or write {name}=value"));
+        Ok((name.clone(), value.clone().map_or_else(from_here, Ok)?))
+    }
+}
+
+impl Wishes {
+    pub fn record(self, surface: Surface) -> Result<Rig> {
+        let resources = Resources { memory: self.memory, cpus: self.cpus, disk: self.disk };
+        let worktree = self.worktree.map(std::path::absolute).transpose()?;
+        let spec = RigSpec {
+            surface,
+            image: self.image,
+            from_snapshot: self.from_snapshot,
+            worktree: worktree.map(|path| Worktree { path: path.to_string_lossy().into_owned() }),
+            conversation: self.conversation,
+            resources: Some(resources).filter(|given| *given != Resources::default()),
+            ttl: self.ttl,
+            idle_timeout: self.idle_timeout,
+            ..RigSpec::default()
+        };
+        let mut rig = Rig::new("", spec);
+        rig.metadata.generate_name = self.name.is_none().then(|| format!("{surface}-"));
+        rig.metadata.name = self.name;
+        rig.metadata.labels = Some(self.label.into_iter().collect());
+        Ok(rig)
+    }
+}
+
+impl Open {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let (session, mut rig) = (global.connect().await?, self.wishes.record(self.surface)?);
+        (rig.spec.engine, rig.spec.device, rig.spec.env) = (self.engine, self.device, self.env.into_iter().collect());
+        let reuses = rig.metadata.name.is_none() && rig.spec.conversation.is_some() && rig.spec.from_snapshot.is_none();
+        let name = if reuses { reuse(&session, rig).await? } else { open(&session, rig).await? };
+        terminal::print(format_args!("{name}\n"))
+    }
+}
+
+/// Creates the rig, and returns its name once it is ready.
+pub async fn open(session: &Session, rig: Rig) -> Result<String> {
+    if let Some(snapshot) = &rig.spec.from_snapshot {
+        session.get::<serde_json::Value>(Kind::of::<rigs_crds::RigSnapshot>(), snapshot).await?;
+    }
+    match create(session, &rig).await? {
+        Ok(created) => until_ready(session, &created).await,
+        Err(name) => bail!("the rig {name} is already open; use it, close it, or choose another --name"),
+    }
+}
+
+/// The inner error is the name, if a live rig has it. A closed or failed record gives way.
+pub async fn create(session: &Session, rig: &Rig) -> Result<Result<Rig, String>> {
+    let (kind, name) = (Kind::of::<Rig>(), rig.metadata.name.clone().unwrap_or_default());
+    let rigs = session.records(kind);
+    loop {
+        match rigs.create(rig).await {
+            Err(error) if error.status() == Some(StatusCode::CONFLICT) => {}
+            created => return Ok(Ok(created?)),
+        }
+        let Some(old) = rigs.find::<serde_json::Value>(&name).await? else { continue };
+        let Some(phase) = wait::phase_of(&old).filter(|phase| phase.is_final() || *phase == Phase::Closing) else {
+            return Ok(Err(name));
+        };
+        terminal::note(format_args!("replacing the record of the {phase} rig {name}"));
+        // An error here means that somebody else has replaced it first.
+        if let Ok(Some(held)) = rigs.delete(&name, old["metadata"]["uid"].as_str()).await {
+            wait::until(&session.client, kind, held, Goal::Deleted, None).await?;
+        }
+    }
+}
+
+pub async fn until_ready(session: &Session, rig: &Rig) -> Result<String> {
+    let ready = wait::until_phase(&session.client, rig, Phase::Ready).await?;
+    let name = ready.metadata.name.unwrap_or_default();
+    // In a script, the standard error of `rigctl run` is its command's alone.
+    let is_quiet = rig.metadata.annotations.as_ref().is_some_and(|it| it.contains_key(rigs_crds::TETHER_ANNOTATION))
+        && !console::user_attended_stderr();
+    if ready.status.is_some_and(|status| status.emulated) && !is_quiet {
+        terminal::note(format_args!("rig/{name} is emulated: slower, and not a security boundary"));
+    }
+    Ok(name)
+}
+
+/// The new rig's name follows from the conversation, so two commands at once still get one rig.
+async fn reuse(session: &Session, mut wanted: Rig) -> Result<String> {
+    let RigSpec { conversation, surface, .. } = &wanted.spec;
+    let kind = wanted.spec.engine().map_or(surface.to_string(), |engine| engine.to_string());
+    let conversation = conversation.as_deref().unwrap_or_default();
+    let stem: String = conversation.chars().take(40).collect();
+    let name =
+        format!("{}-{}-{kind}", stem.trim_end_matches(['-', '.']), &rigs_images::key(&[conversation.as_bytes()])[..4]);
+    wanted.metadata.name = Some(name);
+    let existing = async || {
+        let rigs: Vec<Rig> = session.records(Kind::of::<Rig>()).items(&Query::default()).await?;
+        anyhow::Ok(rigs_controllers::reusable(&rigs, &wanted.spec).cloned())
+    };
+    let rig = match existing().await? {
+        Some(rig) => rig,
+        None => match create(session, &wanted).await? {
+            Ok(created) => created,
+            Err(name) => existing().await?.with_context(|| format!("the rig {name} is in the way; pass --name"))?,
+        },
+    };
+    match rig.status.as_ref().map(|status| status.phase) {
+        Some(Phase::Parked | Phase::Hibernated) => Ok(rig.metadata.name.unwrap_or_default()),
+        _ => until_ready(session, &rig).await,
+    }
+}

@@ -1,0 +1,47 @@
+//! Rigs that live only as long as the command that opened them, such as that of `rigctl run`.
+//!
+//! The command holds a connection under a random token, and puts the token in an annotation of its rig. A rig whose
+//! token nobody holds is closed, so it goes even if the command, or the daemon, was killed.
+
+use std::sync::{Arc, Mutex};
+
+use kube::ResourceExt;
+use rigs_crds::{Rig, TETHER_ANNOTATION};
+use tokio::sync::mpsc;
+
+pub struct Tethers {
+    held: Mutex<Vec<String>>,
+    released: mpsc::UnboundedSender<String>,
+}
+
+/// Holds its token until it is dropped.
+pub struct Tether(Arc<Tethers>, String);
+
+pub fn token(rig: &Rig) -> Option<&String> {
+    rig.annotations().get(TETHER_ANNOTATION)
+}
+
+impl Tethers {
+    /// With the tokens that are let go of.
+    pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<String>) {
+        let (released, releases) = mpsc::unbounded_channel();
+        (Arc::new(Self { held: Mutex::default(), released }), releases)
+    }
+
+    pub fn hold(self: &Arc<Self>, token: String) -> Tether {
+        self.held.lock().unwrap().push(token.clone());
+        Tether(self.clone(), token)
+    }
+
+    pub fn has_let_go_of(&self, rig: &Rig) -> bool {
+        token(rig).is_some_and(|token| !self.held.lock().unwrap().contains(token))
+    }
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        let Self(tethers, token) = self;
+        tethers.held.lock().unwrap().retain(|other| other != token);
+        let _ = tethers.released.send(token.clone());
+    }
+}
