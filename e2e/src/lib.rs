@@ -4,6 +4,7 @@ pub mod api;
 pub mod bench;
 mod home;
 pub mod kubernetes;
+pub mod machines;
 mod process;
 
 use std::{

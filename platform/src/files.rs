@@ -18,6 +18,12 @@ pub fn descriptor_path(fd: RawFd) -> String {
     format!("/proc/self/fd/{fd}")
 }
 
+/// Makes a private file that takes this much disk space, without writing it.
+pub fn reserve(path: &std::path::Path, bytes: u64) -> io::Result<()> {
+    let file = std::os::unix::fs::OpenOptionsExt::mode(File::options().write(true).create_new(true), 0o600).open(path)?;
+    Ok(rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, bytes)?)
+}
+
 /// The parts of a file that are not holes.
 pub fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
     let mut ranges: Vec<Range<u64>> = Vec::new();

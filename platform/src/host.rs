@@ -38,6 +38,16 @@ pub fn private_bytes(pid: u32) -> Option<u64> {
     Some(resident.saturating_sub(shared) * rustix::param::page_size() as u64)
 }
 
+/// A killed process keeps its sockets open until its last thread has given back its memory, which takes a while.
+pub fn is_dying(pid: u32) -> bool {
+    const EXITING_FLAG: u64 = 0x4;
+    let Ok(line) = fs::read_to_string(format!("/proc/{pid}/stat")) else { return false };
+    let fields: Vec<_> = line.rsplit(") ").next().unwrap_or_default().split(' ').collect();
+    // Numbered as in proc(5).
+    let field = |number: usize| fields.get(number - 3).and_then(|text| text.parse::<u64>().ok()).unwrap_or(0);
+    field(9) & EXITING_FLAG != 0 || field(31) & 1 << (libc::SIGKILL - 1) != 0
+}
+
 pub fn free_disk_bytes(path: &Path) -> io::Result<u64> {
     let file_system = rustix::fs::statvfs(path)?;
     Ok(file_system.f_bavail * file_system.f_frsize)

@@ -14,7 +14,7 @@ use tokio::net::UnixStream;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep};
 
-use crate::{DEADLINE, ENDING, LOCK, Launch, PROGRAM_NAME, SOCKET};
+use crate::{DEADLINE, ENDING, LOCK, Launch, PROGRAM_NAME, SOCKET, UNRECORDED};
 
 #[derive(Clone, Copy)]
 pub enum Stop {
@@ -109,5 +109,5 @@ pub fn set_deadline(folder: &Path, deadline: SystemTime) -> io::Result<()> {
 /// Why the machine in this folder is not running.
 pub fn ending(folder: &Path) -> String {
     let recorded = fs::read_to_string(folder.join(ENDING)).ok().filter(|ending| !ending.is_empty());
-    recorded.unwrap_or_else(|| "its keeper was killed, or the host restarted".to_owned())
+    recorded.unwrap_or_else(|| UNRECORDED.to_owned())
 }

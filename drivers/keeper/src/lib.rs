@@ -30,6 +30,7 @@ const SOCKET: &str = "keeper.sock";
 /// The deadline is this file's modification time: it changes atomically, and on a full disk too.
 const DEADLINE: &str = "deadline";
 const ENDING: &str = "ending";
+const UNRECORDED: &str = "its keeper was killed, or the host restarted";
 
 #[derive(Serialize, Deserialize)]
 pub struct Launch {

@@ -7,6 +7,7 @@ use std::path::Path;
 /// Older first.
 const FILES: [&str; 2] = ["console.log.1", "console.log"];
 const FILE_LIMIT: u64 = 512 * 1024;
+const LONGEST_DUMP: usize = 80;
 
 pub(crate) struct Log<'a> {
     folder: &'a Path,
@@ -45,7 +46,9 @@ pub fn last_lines(folder: &Path, count: usize) -> String {
     let log = read_log(folder);
     let log = String::from_utf8_lossy(&log);
     let printable = |line: &str| line.trim().chars().filter(|it| !it.is_control()).take(200).collect::<String>();
-    let mut lines: Vec<_> = log.lines().rev().map(printable).filter(|line| !line.is_empty()).take(count).collect();
+    // What follows a panic's own line is a dump of registers.
+    let dump = log.lines().rev().take(LONGEST_DUMP).position(|line| line.contains("Kernel panic")).unwrap_or(0);
+    let mut lines: Vec<_> = log.lines().rev().skip(dump).map(printable).filter(|line| !line.is_empty()).take(count).collect();
     lines.reverse();
     lines.join("\n")
 }

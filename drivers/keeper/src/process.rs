@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
@@ -14,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::fcntl_dupfd_cloexec;
 
 use crate::log::Log;
-use crate::{AGENT_LINE_FD, DEADLINE, ENDING, Launch, Stop};
+use crate::{AGENT_LINE_FD, DEADLINE, ENDING, Launch, Stop, UNRECORDED};
 
 /// The wall clock can jump and the deadline can move, so neither is trusted for longer than this.
 const RECHECK: Duration = Duration::from_secs(1);
@@ -24,8 +25,10 @@ const LOG_RATE: f64 = 4e6;
 
 /// Standard input is a socket from the daemon, and the working directory is the machine's folder.
 pub fn run() -> ! {
+    // Written now and overwritten in place, so that the ending is recorded on a full disk too.
+    let file = File::create(ENDING).and_then(|mut file| file.write_all(UNRECORDED.as_bytes()).map(|()| file));
     let ending = keep().unwrap_or_else(|error| format!("the hypervisor could not be started: {error:#}"));
-    let _ = fs::write(ENDING, ending);
+    let _ = file.and_then(|file| file.write_all_at(ending.as_bytes(), 0).and(file.set_len(ending.len() as u64)));
     // Not a return: the sockets must close only after the ending is written, and by the process's end.
     std::process::exit(0)
 }

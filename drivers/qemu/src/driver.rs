@@ -15,6 +15,7 @@ use rigs_driver::{Capability, Driver, Findings, Id, Observation, Overhead, Owner
 use rigs_images::{Cache, Report};
 use tokio::sync::{mpsc, watch};
 
+use crate::ballast::Ballast;
 use crate::folder::{BUILD, Build, Folder};
 use crate::machine::Machine;
 use crate::snapshots::Snapshots;
@@ -30,6 +31,7 @@ pub struct Host {
     pub machines: Folder,
     pub snapshots: Folder,
     pub history: History,
+    pub ballast: Ballast,
     pub spares: Spares,
     pub opener: Snapshots,
     cache: Cache,
@@ -53,6 +55,7 @@ impl Qemu {
             spares: Spares::new(cache.clone(), machines.clone()),
             opener: Snapshots::default(),
             history: History::new(home),
+            ballast: Ballast::new(home),
             machines,
             snapshots,
             cache,
@@ -78,8 +81,11 @@ impl Qemu {
 
     /// Ends the spares and whatever is being built. Rigs are left as they are.
     pub async fn shut_down(&self) {
-        self.0.spares.keep(0);
-        self.0.machines.clear_scratch(true).await;
+        self.0.spares.close();
+        // Other tasks may still be renaming or filling a folder.
+        for _ in (0..10).take_while(|_| self.0.machines.has_scratch()) {
+            self.0.machines.clear_scratch(true).await;
+        }
     }
 
     fn adopt_unknown(&self) {
@@ -205,6 +211,7 @@ impl Driver for Qemu {
 
     fn survey(&self) -> BoxFuture<'_, ()> {
         self.adopt_unknown();
+        self.0.ballast.take();
         futures::future::join(self.0.machines.clear_scratch(false), self.0.snapshots.clear_scratch(false))
             .map(drop)
             .boxed()

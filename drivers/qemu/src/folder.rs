@@ -186,6 +186,10 @@ impl Folder {
         }
     }
 
+    pub fn has_scratch(&self) -> bool {
+        self.names().any(|name| name.starts_with(SCRATCH_PREFIX))
+    }
+
     /// Destroys the scratch folders below this one: those that were abandoned, or at shutdown all of them.
     pub async fn clear_scratch(&self, even_in_use: bool) {
         let scratch = self.names().filter(|name| name.starts_with(SCRATCH_PREFIX)).map(|name| self.file(&name));

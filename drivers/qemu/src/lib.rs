@@ -3,6 +3,7 @@
 //! An image is booted once into a [`template`]. Machines are restored from it, usually ahead of time as [`spares`].
 //! Each machine is a [`folder`] that holds all that it needs, a [`vm`] while it runs, and one task that owns both.
 
+mod ballast;
 mod driver;
 mod folder;
 mod guest;

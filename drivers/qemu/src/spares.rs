@@ -128,6 +128,11 @@ impl Spares {
         self.refill();
     }
 
+    /// Forgets the templates, so no spare starts until a rig is opened again.
+    pub fn close(&self) {
+        self.shelves.lock().unwrap().clear();
+    }
+
     fn refill(&self) {
         let (wanted, mut shelves) = (self.wanted.load(Ordering::Relaxed) as usize, self.shelves.lock().unwrap());
         shelves.retain(|_, shelf| shelf.last_taken.elapsed() < SHELF_LIFE || shelf.template.peek().is_none());

@@ -53,6 +53,8 @@ impl Machine {
 /// `None` while waiting can help.
 fn judge(status: &Status, asked: Instant) -> Option<Result<Guest, LeaseError>> {
     match (&status.seen.state, &status.seen.setback) {
+        // The command would be lost with it, where a moment later it can run in the restarted machine.
+        (State::Running, _) if status.seen.pid.is_some_and(rigs_platform::host::is_dying) => None,
         (State::Running, _) if status.seen.set_up => status.guest.clone().filter(Guest::is_live).map(Ok),
         (State::Destroying | State::Evicted, _) => Some(Err(LeaseError::Gone)),
         (State::Failed(cause), _) => Some(Err(LeaseError::Unavailable(cause.clone()))),

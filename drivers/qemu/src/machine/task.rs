@@ -261,6 +261,7 @@ impl Task {
 
     /// QEMU has paused the guest. Commands in flight get an error, in place of a wait with no end.
     fn stall(&mut self) {
+        self.machine.host.ballast.give_up();
         // Not recorded, since the disk is full; the next daemon finds out the same way.
         self.tenancy.asleep = Some((Depth::Parked, SleepCause::HostDiskFull));
         self.set_state(State::Asleep(Depth::Parked, SleepCause::HostDiskFull));

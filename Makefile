@@ -1,0 +1,39 @@
+RIGCTL := target/release/rigctl
+PYTHON_TOOLS := target/tools/python/bin
+
+.PHONY: build demo test lint bench
+
+build:
+	@scripts/install-packages.sh build
+	cargo build --release --locked
+
+## Applies manifests/terminal.yaml, and compiles and runs a C program in that rig.
+demo:
+	@scripts/install-packages.sh build run
+	cargo build --release --locked
+	@scripts/demo.sh $(RIGCTL)
+
+lint:
+	@scripts/install-packages.sh build test
+	@scripts/install-python.sh python e2e/requirements.txt
+	cargo fmt --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	shellcheck .ci/run $$(git ls-files '*.sh')
+	$(PYTHON_TOOLS)/ruff check --no-cache
+	$(PYTHON_TOOLS)/ruff format --no-cache --check
+
+## Lints, then runs every test. The end-to-end ones use real guests and a real Kubernetes API server.
+test: lint build
+	@scripts/install-packages.sh run
+	@e2e/install-kubernetes.sh
+	RIG_CACHE=$${RIG_CACHE:-target/test-cache} $(RIGCTL) image build terminal
+	cargo test --workspace --locked --no-fail-fast
+
+## Prints each speed and memory target beside its result.
+bench: build
+	@scripts/install-packages.sh run bench
+	@scripts/install-python.sh quicksand e2e/peers/requirements.txt
+	@e2e/install-kubernetes.sh
+	cargo build --release --locked --package rigs-e2e
+	target/release/bench-machines
+	target/release/bench-records
