@@ -237,6 +237,11 @@ impl Kind {
         [self.singular, self.plural].into_iter().chain(self.short_names.iter().copied())
     }
 
+    /// What `rigctl` calls one record of this kind, and several.
+    pub fn nouns(&self) -> (&'static str, &'static str) {
+        if self == Self::namespace() { ("workspace", "workspaces") } else { (self.singular, self.plural) }
+    }
+
     pub fn is_custom(&self) -> bool {
         self.api_version == API_VERSION
     }

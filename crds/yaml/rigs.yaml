@@ -249,57 +249,57 @@ spec:
               message: >-
                 cannot change; to replace the rig, run `rigctl delete rig NAME` and apply it
                 again
-              rule: self.?surface == oldSelf.?surface
+              rule: "has(self.surface) ? has(oldSelf.surface) && self.surface == oldSelf.surface : !has(oldSelf.surface)"
             - fieldPath: .engine
               message: >-
                 cannot change; to replace the rig, run `rigctl delete rig NAME` and apply it
                 again
-              rule: self.?engine == oldSelf.?engine
+              rule: "has(self.engine) ? has(oldSelf.engine) && self.engine == oldSelf.engine : !has(oldSelf.engine)"
             - fieldPath: .display
               message: >-
                 cannot change; to replace the rig, run `rigctl delete rig NAME` and apply it
                 again
-              rule: self.?display == oldSelf.?display
+              rule: "has(self.display) ? has(oldSelf.display) && self.display == oldSelf.display : !has(oldSelf.display)"
             - fieldPath: .device
               message: >-
                 cannot change; to replace the rig, run `rigctl delete rig NAME` and apply it
                 again
-              rule: self.?device == oldSelf.?device
+              rule: "has(self.device) ? has(oldSelf.device) && self.device == oldSelf.device : !has(oldSelf.device)"
             - fieldPath: .image
               message: >-
                 cannot change; to replace the rig, run `rigctl delete rig NAME` and apply it
                 again
-              rule: self.?image == oldSelf.?image
+              rule: "has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)"
             - fieldPath: .resources
               message: >-
                 cannot change; to replace the rig, run `rigctl delete rig NAME` and apply it
                 again
-              rule: self.?resources == oldSelf.?resources
+              rule: "has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)"
             - fieldPath: .conversation
               message: >-
                 cannot change; to replace the rig, run `rigctl delete rig NAME` and apply it
                 again
-              rule: self.?conversation == oldSelf.?conversation
+              rule: "has(self.conversation) ? has(oldSelf.conversation) && self.conversation == oldSelf.conversation : !has(oldSelf.conversation)"
             - fieldPath: .worktree
               message: >-
                 cannot change; to replace the rig, run `rigctl delete rig NAME` and apply it
                 again
-              rule: self.?worktree == oldSelf.?worktree
+              rule: "has(self.worktree) ? has(oldSelf.worktree) && self.worktree == oldSelf.worktree : !has(oldSelf.worktree)"
             - fieldPath: .setup
               message: >-
                 cannot change; to replace the rig, run `rigctl delete rig NAME` and apply it
                 again
-              rule: self.?setup == oldSelf.?setup
+              rule: "has(self.setup) ? has(oldSelf.setup) && self.setup == oldSelf.setup : !has(oldSelf.setup)"
             - fieldPath: .hostSelector
               message: >-
                 cannot change; to replace the rig, run `rigctl delete rig NAME` and apply it
                 again
-              rule: self.?hostSelector == oldSelf.?hostSelector
+              rule: "has(self.hostSelector) ? has(oldSelf.hostSelector) && self.hostSelector == oldSelf.hostSelector : !has(oldSelf.hostSelector)"
             - fieldPath: .fromSnapshot
               message: >-
                 cannot change; to replace the rig, run `rigctl delete rig NAME` and apply it
                 again
-              rule: self.?fromSnapshot == oldSelf.?fromSnapshot
+              rule: "has(self.fromSnapshot) ? has(oldSelf.fromSnapshot) && self.fromSnapshot == oldSelf.fromSnapshot : !has(oldSelf.fromSnapshot)"
           status:
             description: What is observed of the machine.
             properties:

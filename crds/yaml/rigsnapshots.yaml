@@ -58,7 +58,7 @@ spec:
               message: >-
                 cannot change; to replace the rigsnapshot, run `rigctl delete rigsnapshot NAME`
                 and apply it again
-              rule: self.?rig == oldSelf.?rig
+              rule: "has(self.rig) ? has(oldSelf.rig) && self.rig == oldSelf.rig : !has(oldSelf.rig)"
           status:
             description: What was saved.
             properties:

@@ -41,7 +41,13 @@ pub fn kubectl(kubeconfig: &Path, arguments: &str) -> Command {
 }
 
 impl Cluster {
+    /// With the default settings.
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// With further flags for kube-apiserver.
+    pub fn start_with(flags: &[&str]) -> Self {
         let folder = TempDir::with_prefix("rigs-kubernetes-").unwrap();
         let write = |name: &str, content: &str| fs::write(folder.path().join(name), content).unwrap();
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
@@ -64,6 +70,7 @@ impl Cluster {
             .args(["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--token-auth-file=tokens.csv"])
             .args(["--service-account-key-file=tls.crt", "--service-account-signing-key-file=tls.key"])
             .args(["--service-account-issuer", &url, "--service-cluster-ip-range=192.0.2.0/24"])
+            .args(flags)
             .start();
         let kubeconfig = json!({
             "current-context": "test",

@@ -168,13 +168,17 @@ fn keep_only_what_is_declared(kind: &Kind, record: &mut Value) {
     if kind == Kind::namespace() {
         remove("/spec", &["finalizers"]);
     }
-    // Our controllers' finalizers are theirs: a manifest that came to own one could later take it away.
     if let Some(Value::Array(finalizers)) = record.pointer_mut("/metadata/finalizers") {
-        finalizers.retain(|name| name.as_str().and_then(|name| name.split_once('/')).is_none_or(|(by, _)| by != GROUP));
+        finalizers.retain(|name| !is_our_finalizer(name));
     }
     if let Some(fields) = record.as_object_mut() {
         fields.entry("metadata").or_insert_with(|| serde_json::json!({}));
     }
+}
+
+/// The finalizers of our controllers are theirs alone: a manifest neither adds nor removes one.
+pub(crate) fn is_our_finalizer(name: &Value) -> bool {
+    name.as_str().and_then(|name| name.split_once('/')).is_some_and(|(domain, _)| domain == GROUP)
 }
 
 /// Makes a path absolute without asking the file system, so that a manifest means the same before its folder exists.

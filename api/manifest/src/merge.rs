@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::Document;
+use crate::{Document, SERVER_METADATA, document::is_our_finalizer};
 
 /// What was declared last time. It is kubectl's own annotation, so the two tools can take turns.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -17,7 +17,7 @@ impl Document {
         let mut merged = merge(&last, Some(&self.declared()), live).unwrap_or_default();
         // Finalizers are a set that others add to, unlike the other lists.
         let [last, declared, live] = [&last, &self.record, live].map(finalizers);
-        let kept = live.iter().filter(|name| declared.contains(name) || !last.contains(name));
+        let kept = live.iter().filter(|name| declared.contains(name) || !last.contains(name) || is_our_finalizer(name));
         merged["metadata"]["finalizers"] =
             kept.chain(declared.iter().filter(|name| !live.contains(name))).cloned().collect();
         drop_empty_metadata(&mut merged);
@@ -57,7 +57,7 @@ fn last_applied(live: &Value) -> Value {
     // kubectl also notes the status and the server's metadata of an export, which are nobody's to remove.
     last.remove("status");
     if let Some(Value::Object(metadata)) = last.get_mut("metadata") {
-        metadata.retain(|field, _| !crate::document::SERVER_METADATA.contains(&field.as_str()));
+        metadata.retain(|field, _| !SERVER_METADATA.contains(&field.as_str()));
     }
     last.into()
 }

@@ -1,11 +1,14 @@
 //! Parses YAML into trees that remember their lines, and keep scalars as they were typed.
 
 use std::{
+    borrow::Cow,
     collections::{HashMap, HashSet},
     rc::Rc,
 };
 
 use rigs_crds::{FieldPath, Step};
+use serde::de::IgnoredAny;
+use serde_json::Deserializer;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError};
 
 use crate::limits;
@@ -45,23 +48,52 @@ pub(crate) type Flaw = (usize, String);
 /// The documents up to the first flaw that stops the parser, and all flaws.
 pub(crate) fn parse(text: &str) -> (Vec<Rc<Node>>, Vec<Flaw>) {
     let mut builder = Builder::default();
-    let outcome = Parser::new_from_str(text).try_for_each(|event| {
-        let (event, span) = event.map_err(|error| explain(&error))?;
-        builder.take(event, span.start.line())
+    let outcome = json_objects(text).unwrap_or(vec![text.into()]).into_iter().try_fold(0, |lines_before, part| {
+        for event in Parser::new_from_str(&part) {
+            let (event, span) = event.map_err(|error| (lines_before + error.marker().line(), explain(&error)))?;
+            builder.take(event, span.is_empty(), lines_before + span.start.line())?;
+        }
+        Ok(lines_before + part.matches('\n').count())
     });
     builder.flaws.extend(outcome.err());
     (builder.documents, builder.flaws)
 }
 
-fn explain(error: &ScanError) -> Flaw {
+/// Splits JSON values that follow one another with no `---`, as jq prints them. Each is then YAML by itself.
+fn json_objects(text: &str) -> Option<Vec<Cow<'_, str>>> {
+    let (mut values, mut parts, mut start) = (Deserializer::from_str(text).into_iter::<IgnoredAny>(), Vec::new(), 0);
+    while values.next().transpose().ok()?.is_some() {
+        parts.push(&text[start..values.byte_offset()]);
+        start = values.byte_offset();
+    }
+    parts.iter().all(|part| part.ends_with('}')).then(|| parts.into_iter().map(escape_for_yaml).collect())
+}
+
+/// JSON lets a few characters stand in a string that YAML wants escaped.
+fn escape_for_yaml(json: &str) -> Cow<'_, str> {
+    let needs_escape = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
+    if !json.contains(needs_escape) {
+        return json.into();
+    }
+    json.chars().map(|c| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+}
+
+fn explain(error: &ScanError) -> String {
     let cause = error.info().to_string();
-    let hint = match () {
-        () if cause.contains("anchor") || cause.contains("alias") => "; text that starts with `*` or `&` needs quotes",
-        () if cause.contains("tab") => "; indent with spaces",
-        () if cause.contains("mapping values") => "; check the indentation, and quote text that holds `: `",
-        () => "",
-    };
-    (error.marker().line(), format!("not valid YAML: {cause}{hint}"))
+    if cause.contains("recursion limit") {
+        return too_deep();
+    }
+    let hints = [
+        ("anchor", "; text that starts with `*` or `&` needs quotes"),
+        ("tab", "; indent with spaces"),
+        ("mapping values", "; check the indentation, and quote text that holds `: `"),
+    ];
+    let hint = hints.into_iter().find_map(|(word, hint)| cause.contains(word).then_some(hint));
+    format!("not valid YAML: {cause}{}", hint.unwrap_or_default())
+}
+
+fn too_deep() -> String {
+    format!("nests deeper than the limit of {} levels", limits::NESTING)
 }
 
 #[derive(Default)]
@@ -81,9 +113,11 @@ struct Open {
 }
 
 impl Builder {
-    fn take(&mut self, event: Event, line: usize) -> Result<(), Flaw> {
+    fn take(&mut self, event: Event, takes_no_room: bool, line: usize) -> Result<(), Flaw> {
         let (node, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
+                // The parser spells a value that was left out as `~`.
+                let text = if takes_no_room && style == ScalarStyle::Plain { "".into() } else { text };
                 let is_text = style != ScalarStyle::Plain || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let weight = NODE_WEIGHT + text.len();
                 let content = if is_text { Content::Text(text.into()) } else { Content::Plain(text.into()) };
@@ -123,7 +157,7 @@ impl Builder {
 
     fn check_depth(&self, below: usize, line: usize) -> Result<(), Flaw> {
         if self.open.len() + below > limits::NESTING {
-            return Err((line, format!("nests deeper than the limit of {} levels", limits::NESTING)));
+            return Err((line, too_deep()));
         }
         Ok(())
     }

@@ -12,6 +12,8 @@ mod read;
 mod request;
 mod selector;
 mod table;
+#[cfg(test)]
+mod tests;
 mod watch;
 mod write;
 

@@ -116,8 +116,8 @@ impl Watch {
         }
         for change in view.changes_after(self.position)? {
             self.position = change.record.revision;
-            if let Some(type_) = self.event_type(change) {
-                write_event(chunk, type_, &self.call.presentation.one(&change.record));
+            if let Some((type_, object)) = self.event(change) {
+                write_event(chunk, type_, &object);
                 self.reported = self.position;
                 if chunk.len() >= CHUNK_BYTES {
                     break;
@@ -128,16 +128,17 @@ impl Watch {
     }
 
     /// A record that starts or stops matching the selector is, to this watcher, added or deleted.
-    fn event_type(&self, change: &Change) -> Option<&'static str> {
-        if !self.prefix.covers(&change.record.key) {
+    fn event(&self, Change { record, previous, removed }: &Change) -> Option<(&'static str, Bytes)> {
+        if !self.prefix.covers(&record.key) {
             return None;
         }
-        let matched = change.previous.as_ref().is_some_and(|previous| self.call.selector.matches(previous));
-        match (matched, !change.removed && self.call.selector.matches(&change.record)) {
-            (false, true) => Some("ADDED"),
-            (true, true) => Some("MODIFIED"),
-            (true, false) => Some("DELETED"),
-            (false, false) => None,
+        let Call { selector, presentation, .. } = &self.call;
+        match (previous.as_ref().filter(|previous| selector.matches(previous)), !removed && selector.matches(record)) {
+            (None, true) => Some(("ADDED", presentation.one(record))),
+            (Some(_), true) => Some(("MODIFIED", presentation.one(record))),
+            (Some(_), false) if *removed => Some(("DELETED", presentation.one(record))),
+            (Some(previous), false) => Some(("DELETED", presentation.one(&previous.at(record.revision)))),
+            (None, false) => None,
         }
     }
 

@@ -74,9 +74,9 @@ impl Session {
         let others: Vec<Value> = self.records(kind).items(&Query::default()).await.unwrap_or_default();
         let way_out = match closest(name, others.iter().map(name_of)) {
             Some(meant) => format!("did you mean `{meant}`?"),
-            None => format!("`rigctl get {}` lists them", kind.plural),
+            None => format!("`rigctl get {}` lists them", kind.nouns().1),
         };
-        anyhow!("{} {name:?} not found{}; {way_out}", kind.singular, self.place(kind))
+        anyhow!("{} {name:?} not found{}; {way_out}", kind.nouns().0, self.place(kind))
     }
 
     /// Such as ` in the workspace default`; empty for a kind that is in none.

@@ -49,6 +49,17 @@ impl Record {
         })
     }
 
+    /// Stamps `metadata.resourceVersion`.
+    pub(crate) fn stamped(key: Key, revision: Revision, mut value: Value) -> serde_json::Result<Self> {
+        value["metadata"]["resourceVersion"] = revision.to_string().into();
+        Self::new(key, revision, &serde_json::to_vec(&value)?)
+    }
+
+    /// The same content under a later revision.
+    pub fn at(&self, revision: Revision) -> Self {
+        Self::stamped(self.key.clone(), revision, self.value()).expect("only the revision differs")
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         let index = self.labels.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?;
         Some(&self.labels[index].1)

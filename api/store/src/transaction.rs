@@ -72,10 +72,9 @@ impl Transaction {
         }
     }
 
-    fn change(&mut self, key: &Key, mut value: Value, removed: bool) -> Result<Arc<Record>, Error> {
+    fn change(&mut self, key: &Key, value: Value, removed: bool) -> Result<Arc<Record>, Error> {
         let revision = self.revision + 1;
-        value["metadata"]["resourceVersion"] = revision.to_string().into();
-        let record = serde_json::to_vec(&value).and_then(|json| Record::new(key.clone(), revision, &json));
+        let record = Record::stamped(key.clone(), revision, value);
         let record = Arc::new(record.map_err(|cause| Error::Write(cause.to_string()))?);
         let change = Change { record: record.clone(), previous: self.get(key), removed };
         self.set(key, change.result());

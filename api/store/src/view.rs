@@ -41,6 +41,11 @@ impl View {
         self.records.get(key).cloned()
     }
 
+    /// The changes that are still remembered, oldest first.
+    pub fn history(&self) -> impl DoubleEndedIterator<Item = &Change> {
+        self.history.iter()
+    }
+
     /// The changes after `revision`, oldest first.
     pub fn changes_after(&self, revision: Revision) -> Result<impl DoubleEndedIterator<Item = &Change>, Compacted> {
         let skipped = revision.checked_sub(self.compacted).ok_or(Compacted { oldest: self.compacted })?;

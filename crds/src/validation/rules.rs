@@ -37,7 +37,10 @@ impl Rules {
             add_validation(schema, rule.at, rule.field, rule.cel, rule.message);
         }
         for field in self.fixed {
-            let cel = format!("self.?{field} == oldSelf.?{field}");
+            // The shorter `self.?a == oldSelf.?a` is over a cluster's budget, which cannot size an optional.
+            let cel = format!(
+                "has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})"
+            );
             add_validation(schema, "spec", field, &cel, &cannot_change(kind, "NAME"));
         }
     }

@@ -5,7 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use rigs_crds::{Fault, Kind, Problem};
 use serde_json::{Value, json};
 
-use super::deletion;
+use super::lifecycle;
 use crate::{
     ApiError, Result,
     request::{Call, UnknownFields},
@@ -59,8 +59,13 @@ pub(super) fn admit_change(call: &Call, method: &Method, old: &Value, mut propos
         proposed
     };
     let mut faults = call.kind.check(&mut record);
+    if !faults.is_empty() {
+        // A record from before a stricter rule must still be able to report its status and lose its finalizer.
+        let inherited = call.kind.check(&mut old.clone());
+        faults.retain(|fault| !inherited.contains(fault));
+    }
     faults.extend(call.kind.check_change(old, &record));
-    if deletion::is_deleting(old) && deletion::finalizers(&record).any(|new| !deletion::has_finalizer(old, new)) {
+    if lifecycle::is_deleting(old) && lifecycle::finalizers(&record).any(|new| !lifecycle::has_finalizer(old, new)) {
         faults.push(Fault::invalid("metadata.finalizers", "none can be added to a record that is being deleted"));
     }
     if record["spec"] != old["spec"] {

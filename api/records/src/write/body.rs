@@ -2,23 +2,32 @@
 
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
+use rigs_crds::Kind;
 use serde_json::Value;
 
+use super::protobuf;
 use crate::{ApiError, Result, limits, request::Call};
+
+/// Many clients send all before they read, and would see a broken pipe in place of an early refusal.
+const READ_BEFORE_REFUSING: usize = 8 * limits::RECORD_BYTES;
 
 pub(super) async fn read_record(call: &Call, body: Body) -> Result<Value> {
     match call.content_type.as_str() {
         "" | "application/json" => parse(&read(body).await?),
+        protobuf::MEDIA_TYPE if call.kind == Kind::namespace() && call.name.is_none() => {
+            protobuf::decode_new_namespace(&read(body).await?)
+        }
         other => Err(ApiError::unsupported_media(format!("{other:?} is not accepted; send application/json"))),
     }
 }
 
 pub(super) async fn read(body: Body) -> Result<Bytes> {
-    if body.size_hint().lower() > limits::RECORD_BYTES as u64 {
+    if body.size_hint().lower() > READ_BEFORE_REFUSING as u64 {
         return Err(too_large());
     }
     // The only other way to fail is a client that has gone, and hears nothing.
-    axum::body::to_bytes(body, limits::RECORD_BYTES).await.map_err(|_| too_large())
+    let bytes = axum::body::to_bytes(body, READ_BEFORE_REFUSING).await.ok();
+    bytes.filter(|bytes| bytes.len() <= limits::RECORD_BYTES).ok_or_else(too_large)
 }
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Value> {

@@ -1,26 +1,20 @@
-//! Deletion, with finalizers, owner cascades and the emptying of workspaces.
-//!
-//! Kubernetes does the cascades in controllers, some time later. Here they are part of the write that sets them off,
-//! so a crash leaves none half done and an idle daemon has nothing to look for.
+//! A request to delete: its options and preconditions.
 
-use std::{
-    collections::{HashSet, VecDeque},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use axum::body::Body;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
-use rigs_crds::{DEFAULT_WORKSPACE, Kind};
-use rigs_store::{Key, Prefix, Record, Transaction};
-use serde_json::Value;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1 as meta, jiff::Timestamp};
+use rigs_crds::Kind;
+use rigs_store::{Key, Record, Transaction, View};
 
-use super::{admission, body};
+use super::{
+    admission, body,
+    cascade::{self, FOREGROUND, ORPHAN},
+    lifecycle::{is_deleting, workspace_key},
+};
 use crate::{ApiError, Result, request::Call};
 
-/// Holds an owner until its blocking dependents are gone.
-const FOREGROUND: &str = "foregroundDeletion";
-/// Holds an owner until its dependents no longer name it.
-const ORPHAN: &str = "orphan";
+const WORKSPACE_GRACE_SECONDS: i64 = 10;
 
 pub(super) struct DeleteOptions {
     preconditions: meta::Preconditions,
@@ -64,209 +58,19 @@ pub(super) fn delete(
     if is_deleting(&record) {
         return Ok(transaction.get(&stored.key));
     }
-    Cascade::run(transaction, |cascade| cascade.start_deleting(&stored.key, record, options.finalizer))
+    cascade::start(transaction, stored, options.finalizer)
 }
 
-/// Removes a record whose last finalizer has gone.
-pub(super) fn remove(transaction: &mut Transaction, stored: &Record) -> Result<()> {
-    Cascade::run(transaction, |cascade| cascade.remove(&stored.key, &stored.value()))
-}
-
-/// Deletes or releases these records if that is due, and whatever follows from it.
-pub(super) fn review(transaction: &mut Transaction, keys: impl IntoIterator<Item = Key>) -> Result<()> {
-    Cascade::run(transaction, |cascade| {
-        cascade.enqueue(keys);
-        Ok(())
-    })
-}
-
-/// An owner may have been waiting for a dependent that now no longer names it.
-pub(super) fn review_owners(transaction: &mut Transaction, key: &Key, old: &Value) -> Result<()> {
-    review(transaction, owners(old).filter_map(|owner| owner_key(key, owner)))
-}
-
-pub(super) fn needs_review(record: &Value) -> bool {
-    is_deleting(record) || owners(record).next().is_some()
-}
-
-pub(super) fn is_deleting(record: &Value) -> bool {
-    record["metadata"]["deletionTimestamp"].is_string()
-}
-
-/// Whether the record is being deleted and nothing holds it any more.
-pub(super) fn is_released(transaction: &Transaction, key: &Key, record: &Value) -> bool {
-    let holds_records = || contents(key).any(|prefix| transaction.list(&prefix).next().is_some());
-    is_deleting(record) && finalizers(record).next().is_none() && !holds_records()
-}
-
-pub(super) fn finalizers(record: &Value) -> impl Iterator<Item = &str> {
-    record["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str)
-}
-
-pub(super) fn has_finalizer(record: &Value, name: &str) -> bool {
-    finalizers(record).any(|finalizer| finalizer == name)
-}
-
-pub(super) fn workspace_key(name: &str) -> Key {
-    Key::new(Kind::namespace().plural, "", name)
-}
-
-/// The records still to be reviewed. A queue, since a chain of owners can be longer than the stack is deep.
-struct Cascade<'a> {
-    transaction: &'a mut Transaction,
-    queue: VecDeque<Key>,
-    queued: HashSet<Key>,
-}
-
-impl<'a> Cascade<'a> {
-    fn run<T>(transaction: &'a mut Transaction, start: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut cascade = Self { transaction, queue: VecDeque::new(), queued: HashSet::new() };
-        let outcome = start(&mut cascade)?;
-        while let Some(key) = cascade.queue.pop_front() {
-            cascade.queued.remove(&key);
-            match cascade.value(&key) {
-                Some(record) if is_deleting(&record) => cascade.go_on_deleting(&key, record)?,
-                Some(record) => cascade.collect_if_abandoned(&key, record)?,
-                None => {}
-            }
-        }
-        Ok(outcome)
+/// `kubectl delete -f` deletes a workspace and then the records in it, which a cluster leaves in place for some
+/// seconds. Here they go at once, so for that long a request to delete one counts as done.
+pub(super) fn just_went_with_its_workspace(view: &View, key: &Key) -> Option<Arc<Record>> {
+    if key.namespace().is_empty() || view.get(key).is_some() {
+        return None;
     }
-
-    fn enqueue(&mut self, keys: impl IntoIterator<Item = Key>) {
-        self.queue.extend(keys.into_iter().filter(|key| self.queued.insert(key.clone())));
-    }
-
-    fn value(&self, key: &Key) -> Option<Value> {
-        self.transaction.get(key).map(|record| record.value())
-    }
-
-    fn dependents(&self, owner: &Value) -> Vec<Key> {
-        self.transaction.dependents(uid(owner)).map(|record| record.key.clone()).collect()
-    }
-
-    fn start_deleting(&mut self, key: &Key, mut record: Value, finalizer: Option<&str>) -> Result<Option<Arc<Record>>> {
-        if let Some(finalizer) = finalizer.filter(|finalizer| !has_finalizer(&record, finalizer)) {
-            record["metadata"]["finalizers"] = finalizers(&record).chain([finalizer]).collect();
-        }
-        if is_workspace(key) {
-            record["status"]["phase"] = "Terminating".into();
-        } else if finalizers(&record).next().is_none() {
-            return self.remove(key, &record).map(|()| None);
-        } else {
-            record["metadata"]["deletionGracePeriodSeconds"] = 0.into();
-        }
-        record["metadata"]["deletionTimestamp"] = admission::now();
-        admission::raise_generation(&mut record);
-
-        if has_finalizer(&record, FOREGROUND) {
-            self.enqueue(self.dependents(&record));
-        }
-        for prefix in contents(key) {
-            self.enqueue(self.transaction.list(&prefix).map(|record| record.key.clone()).collect::<Vec<_>>());
-        }
-        self.enqueue([key.clone()]);
-        Ok(Some(self.transaction.put(key, record)?))
-    }
-
-    fn go_on_deleting(&mut self, key: &Key, mut record: Value) -> Result<()> {
-        if has_finalizer(&record, ORPHAN) {
-            for dependent in self.dependents(&record).iter().filter(|dependent| *dependent != key) {
-                let mut orphan = self.value(dependent).unwrap_or_default();
-                retain(&mut orphan, "ownerReferences", |owner| owner["uid"] != uid(&record));
-                self.transaction.put(dependent, orphan)?;
-            }
-        }
-        let blocks = |dependent: &Arc<Record>| {
-            owners(&dependent.value()).any(|owner| owner["uid"] == uid(&record) && owner["blockOwnerDeletion"] == true)
-        };
-        let blocked = has_finalizer(&record, FOREGROUND) && self.transaction.dependents(uid(&record)).any(blocks);
-        let changed = retain(&mut record, "finalizers", |name| name != ORPHAN && (name != FOREGROUND || blocked));
-        if is_released(self.transaction, key, &record) {
-            self.remove(key, &record)?;
-        } else if changed {
-            self.transaction.put(key, record)?;
-        }
-        Ok(())
-    }
-
-    /// A record goes with its workspace, and with the last of its owners.
-    fn collect_if_abandoned(&mut self, key: &Key, mut record: Value) -> Result<()> {
-        if self.value(&workspace_key(key.namespace())).is_some_and(|workspace| is_deleting(&workspace)) {
-            return self.start_deleting(key, record, None).map(drop);
-        }
-        let mut awaited_by = Vec::new();
-        let mut kept = record.clone();
-        let lost_an_owner = retain(&mut kept, "ownerReferences", |owner| {
-            // An owner of a kind that is not served here cannot be known to be gone.
-            let Some(owner_key) = owner_key(key, owner) else { return true };
-            let Some(found) = self.value(&owner_key).filter(|found| owner["uid"] == uid(found)) else { return false };
-            let waits = is_deleting(&found) && has_finalizer(&found, FOREGROUND);
-            awaited_by.extend(waits.then_some(owner_key));
-            !waits
-        });
-        if !lost_an_owner {
-            return Ok(());
-        }
-        if owners(&kept).next().is_some() || *key == workspace_key(DEFAULT_WORKSPACE) {
-            self.transaction.put(key, kept)?;
-        } else {
-            let passes_on = !awaited_by.is_empty() && self.transaction.dependents(uid(&record)).next().is_some();
-            if passes_on && self.dependents(&record).iter().any(|key| self.waits_in_foreground(key)) {
-                // Owners that wait for each other would wait for ever.
-                for owner in record["metadata"]["ownerReferences"].as_array_mut().into_iter().flatten() {
-                    owner["blockOwnerDeletion"] = false.into();
-                }
-            }
-            self.start_deleting(key, record, passes_on.then_some(FOREGROUND))?;
-        }
-        self.enqueue(awaited_by);
-        Ok(())
-    }
-
-    fn waits_in_foreground(&self, key: &Key) -> bool {
-        self.value(key).is_some_and(|record| is_deleting(&record) && has_finalizer(&record, FOREGROUND))
-    }
-
-    fn remove(&mut self, key: &Key, record: &Value) -> Result<()> {
-        self.transaction.remove(key)?;
-        self.enqueue(self.dependents(record));
-        self.enqueue(owners(record).filter_map(|owner| owner_key(key, owner)).chain([workspace_key(key.namespace())]));
-        Ok(())
-    }
-}
-
-fn uid(record: &Value) -> &str {
-    record["metadata"]["uid"].as_str().unwrap_or_default()
-}
-
-fn owners(record: &Value) -> impl Iterator<Item = &Value> {
-    record["metadata"]["ownerReferences"].as_array().into_iter().flatten()
-}
-
-/// An owner is in its dependent's workspace, or in none.
-fn owner_key(dependent: &Key, owner: &Value) -> Option<Key> {
-    let kind = Kind::find(owner["apiVersion"].as_str()?, owner["kind"].as_str()?)?;
-    let namespace = if kind.namespaced { Some(dependent.namespace()).filter(|name| !name.is_empty())? } else { "" };
-    Some(Key::new(kind.plural, namespace, owner["name"].as_str()?))
-}
-
-fn is_workspace(key: &Key) -> bool {
-    key.collection() == Kind::namespace().plural
-}
-
-/// Where the records of a workspace lie; nowhere, for any other key.
-fn contents(key: &Key) -> impl Iterator<Item = Prefix> {
-    let kinds = Kind::all().iter().filter(|kind| kind.namespaced && is_workspace(key));
-    kinds.map(|kind| Prefix::new(kind.plural, Some(key.name())))
-}
-
-/// Filters a list in the metadata, and says whether that changed it.
-fn retain(record: &mut Value, list: &str, keep: impl FnMut(&Value) -> bool) -> bool {
-    let Some(items) = record["metadata"].get_mut(list).and_then(Value::as_array_mut) else { return false };
-    let before = items.len();
-    items.retain(keep);
-    let changed = items.len() != before;
-    admission::tidy_metadata(record);
-    changed
+    let last_version =
+        |key: &Key| view.history().rfind(|change| change.record.key == *key).map(|change| change.record.clone());
+    let workspace = workspace_key(key.namespace());
+    let workspace = view.get(&workspace).or_else(|| last_version(&workspace))?.value();
+    let since: Timestamp = workspace["metadata"]["deletionTimestamp"].as_str()?.parse().ok()?;
+    last_version(key).filter(|_| Timestamp::now().as_second() - since.as_second() < WORKSPACE_GRACE_SECONDS)
 }

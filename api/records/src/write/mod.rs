@@ -2,8 +2,11 @@
 
 mod admission;
 mod body;
+mod cascade;
 mod deletion;
+mod lifecycle;
 mod patch;
+mod protobuf;
 
 use axum::{body::Body, response::Response};
 use bytes::Bytes;
@@ -59,12 +62,12 @@ async fn update(
         let Admitted { record, warnings } = admission::admit_change(call, &method, &old, propose(&old)?)?;
         let answer = if record == old {
             call.presentation.one(&stored)
-        } else if deletion::is_released(transaction, &stored.key, &record) {
-            deletion::remove(transaction, &stored)?;
+        } else if lifecycle::is_released(transaction, &stored.key, &record) {
+            cascade::remove(transaction, &stored)?;
             call.presentation.unstored(record)
         } else {
             let answer = save(transaction, call, &stored.key, record)?;
-            deletion::review_owners(transaction, &stored.key, &old)?;
+            cascade::review_owners(transaction, &stored.key, &old)?;
             answer
         };
         Ok((answer, warnings))
@@ -78,19 +81,22 @@ pub(crate) async fn delete(store: &Store, mut call: Call, body: Body) -> Result<
     if call.kind == Kind::namespace() && call.name() == DEFAULT_WORKSPACE {
         return Err(ApiError::forbidden(call.kind, call.name(), "the default workspace cannot be deleted"));
     }
+    if let Some(gone) = deletion::just_went_with_its_workspace(&store.read(), &call.key()) {
+        return Ok(json_response(StatusCode::OK, deleted(&call, &gone)));
+    }
     let answer = transact(store, call, move |transaction, call| {
         let stored = existing(transaction, call)?;
-        let mut details = error::details(call.kind, call.name());
-        details["uid"] = stored.value()["metadata"]["uid"].take();
-        Ok(match deletion::delete(transaction, call.kind, &stored, &options)? {
-            Some(marked) => call.presentation.one(&marked),
-            None => {
-                let status = json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Success", "details": details});
-                status.to_string().into()
-            }
-        })
+        let marked = deletion::delete(transaction, call.kind, &stored, &options)?;
+        Ok(marked.map_or_else(|| deleted(call, &stored), |marked| call.presentation.one(&marked)))
     });
     Ok(json_response(StatusCode::OK, answer.await?))
+}
+
+fn deleted(call: &Call, record: &Record) -> Bytes {
+    let mut details = error::details(call.kind, call.name());
+    details["uid"] = record.value()["metadata"]["uid"].take();
+    let status = json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Success", "details": details});
+    status.to_string().into()
 }
 
 pub(crate) async fn delete_collection(store: &Store, mut call: Call, body: Body) -> Result<Response> {
@@ -134,9 +140,9 @@ fn existing(transaction: &Transaction, call: &Call) -> Result<std::sync::Arc<Rec
 
 fn check_workspace(transaction: &Transaction, call: &Call, name: &str) -> Result<()> {
     let Some(workspace) = &call.namespace else { return Ok(()) };
-    match transaction.get(&deletion::workspace_key(workspace)) {
+    match transaction.get(&lifecycle::workspace_key(workspace)) {
         None => Err(ApiError::not_found(Kind::namespace(), workspace)),
-        Some(record) if deletion::is_deleting(&record.value()) => {
+        Some(record) if lifecycle::is_deleting(&record.value()) => {
             Err(ApiError::forbidden(call.kind, name, format_args!("the workspace {workspace} is being deleted")))
         }
         Some(_) => Ok(()),
@@ -147,7 +153,7 @@ fn check_workspace(transaction: &Transaction, call: &Call, name: &str) -> Result
 fn save(transaction: &mut Transaction, call: &Call, key: &Key, record: Value) -> Result<Bytes> {
     // A dry run must not show a resource version that will be given to another write.
     let dry_answer = call.options.dry_run.then(|| call.presentation.unstored(record.clone()));
-    let needs_review = deletion::needs_review(&record);
+    let needs_review = lifecycle::needs_review(&record);
     let bytes_before = transaction.total_bytes();
     let stored = transaction.put(key, events::to_stored(call.kind, record))?;
     if stored.json.len() > limits::RECORD_BYTES {
@@ -159,7 +165,7 @@ fn save(transaction: &mut Transaction, call: &Call, key: &Key, record: Value) ->
         return Err(ApiError::forbidden(call.kind, key.name(), why));
     }
     if needs_review {
-        deletion::review(transaction, [key.clone()])?;
+        cascade::review(transaction, [key.clone()])?;
     }
     Ok(dry_answer.unwrap_or_else(|| call.presentation.one(&stored)))
 }

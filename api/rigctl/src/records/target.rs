@@ -57,7 +57,7 @@ pub fn usage(message: impl std::fmt::Display) -> ! {
 
 /// Such as `rig/dev`.
 pub fn label(kind: &Kind, name: &str) -> String {
-    format!("{}/{name}", if kind == Kind::namespace() { "workspace" } else { kind.singular })
+    format!("{}/{name}", kind.nouns().0)
 }
 
 #[derive(Args)]

@@ -6,6 +6,7 @@ mod plan;
 use anyhow::Result;
 use clap::Args;
 use http::StatusCode;
+use plan::plan_one;
 pub use plan::{Action, Goals, Step, plan};
 use rigs_client::Client;
 use rigs_crds::{Kind, Span};
@@ -17,7 +18,7 @@ use crate::{
     terminal,
 };
 
-/// How often to plan again when someone else changes the same records meanwhile.
+/// How often to plan a step again when someone else changes its record meanwhile.
 const RETRIES: usize = 3;
 
 #[derive(Args)]
@@ -57,29 +58,25 @@ impl Apply {
     }
 
     async fn converge(&self, session: &Session, goals: &Goals, list_unchanged: bool) -> Result<Vec<Done>> {
-        let mut retries = 0..RETRIES;
-        loop {
-            match self.carry_out(&session.client, plan(session, goals).await?, list_unchanged).await {
-                Err(error) if is_race(&error) && retries.next().is_some() => {}
-                outcome => return outcome,
-            }
-        }
-    }
-
-    async fn carry_out(&self, client: &Client, steps: Vec<Step>, list_unchanged: bool) -> Result<Vec<Done>> {
+        let steps = plan(session, goals).await?;
         // A single write is all or nothing by itself.
         if self.dry_run || steps.iter().filter(|step| step.action != Action::Keep).count() > 1 {
-            rehearse(client, &steps).await?;
+            rehearse(&session.client, &steps).await?;
         }
         let mut done = Vec::new();
-        for step in steps {
-            let mut record = Value::Null;
-            if !self.dry_run {
-                if matches!(step.action, Action::Replace | Action::Prune) {
-                    delete_and_wait(client, step.kind, &step.live, self.timeout).await?;
+        // The steps for the documents come first, in their order.
+        for (index, mut step) in steps.into_iter().enumerate() {
+            let mut retries = 0..RETRIES;
+            let record = loop {
+                match (self.carry_out(&session.client, &step).await, goals.documents.get(index)) {
+                    (Err(error), Some(document))
+                        if error.downcast_ref().is_some_and(is_race) && retries.next().is_some() =>
+                    {
+                        step = plan_one(session, goals, document).await??;
+                    }
+                    (outcome, _) => break outcome?,
                 }
-                record = write(client, &step, false).await?;
-            }
+            };
             if list_unchanged || step.action != Action::Keep {
                 let remark = if self.dry_run { " (dry run)" } else { "" };
                 terminal::announce(format_args!("{} {}{remark}", step.label(), step.outcome()));
@@ -87,6 +84,16 @@ impl Apply {
             done.push((step, record));
         }
         Ok(done)
+    }
+
+    async fn carry_out(&self, client: &Client, step: &Step) -> Result<Value> {
+        if self.dry_run {
+            return Ok(Value::Null);
+        }
+        if matches!(step.action, Action::Replace | Action::Prune) {
+            delete_and_wait(client, step.kind, &step.live, self.timeout).await?;
+        }
+        Ok(write(client, step, false).await?)
     }
 
     async fn wait_for(&self, session: &Session, done: Vec<Done>) -> Result<()> {
@@ -100,19 +107,21 @@ impl Apply {
     }
 }
 
-fn is_race(error: &anyhow::Error) -> bool {
-    let status = error.downcast_ref::<rigs_client::Error>().and_then(rigs_client::Error::status);
-    matches!(status, Some(StatusCode::CONFLICT | StatusCode::NOT_FOUND))
+fn is_race(error: &rigs_client::Error) -> bool {
+    matches!(error.status(), Some(StatusCode::CONFLICT | StatusCode::NOT_FOUND))
 }
 
-/// Lets the server refuse any write before the first is made. It cannot judge those that an earlier step makes room for.
+/// Lets the server refuse any write before the first is made, but for those that an earlier step makes room for.
 async fn rehearse(client: &Client, steps: &[Step]) -> Result<()> {
     let makes_workspace =
         |step: &&Step| step.kind == Kind::namespace() && matches!(step.action, Action::Create | Action::Replace);
     let new_workspaces: Vec<_> = steps.iter().filter(makes_workspace).map(|step| name_of(&step.desired)).collect();
     for step in steps.iter().filter(|step| matches!(step.action, Action::Create | Action::Update)) {
         if !step.workspace().is_some_and(|workspace| new_workspaces.contains(&workspace)) {
-            write(client, step, true).await?;
+            write(client, step, true)
+                .await
+                .map(drop)
+                .or_else(|error| if is_race(&error) { Ok(()) } else { Err(error) })?;
         }
     }
     Ok(())

@@ -18,7 +18,7 @@ use crate::{
 
 /// What the manifests ask for.
 pub struct Goals {
-    documents: Vec<Document>,
+    pub documents: Vec<Document>,
     /// The sources whose earlier records are deleted if they are no longer declared.
     pub pruned_sources: Vec<Source>,
     /// Under `--watch`, a rig that has ended stays so until its document changes.
@@ -78,10 +78,9 @@ pub async fn plan(session: &Session, goals: &Goals) -> Result<Vec<Step>> {
             faults.push(document.locate(&Fault::invalid("metadata.namespace", message)));
             continue;
         }
-        let live = session.client.records(document.kind, document.workspace()).find(document.name()).await?;
-        match decide(document, live.unwrap_or_default(), &session.workspace, goals.watching) {
+        match plan_one(session, goals, document).await? {
             Ok(step) => steps.push(step),
-            Err(found) => faults.extend(found.iter().map(|fault| document.locate(fault))),
+            Err(Faults(found)) => faults.extend(found),
         }
     }
     if !faults.is_empty() {
@@ -89,6 +88,12 @@ pub async fn plan(session: &Session, goals: &Goals) -> Result<Vec<Step>> {
     }
     steps.extend(leftovers(session, goals).await?);
     Ok(steps)
+}
+
+pub async fn plan_one(session: &Session, goals: &Goals, document: &Document) -> Result<Result<Step, Faults>> {
+    let live = session.client.records(document.kind, document.workspace()).find(document.name()).await?;
+    let step = decide(document, live.unwrap_or_default(), &session.workspace, goals.watching);
+    Ok(step.map_err(|faults| Faults(faults.iter().map(|fault| document.locate(fault)).collect())))
 }
 
 fn decide(document: &Document, live: Value, workspace: &str, watching: bool) -> Result<Step, Vec<Fault>> {
