@@ -2,12 +2,12 @@
 
 use std::{
     env, fs,
-    io::{self, BufRead, BufReader, ErrorKind},
+    io::{self, BufRead, BufReader, ErrorKind, Read},
     os::unix::{net::UnixStream, process::CommandExt},
     process::{Command, Stdio},
 };
 
-use crate::{Error, Home, Result, SocketPath};
+use crate::{Error, Home, Result};
 
 /// Tells `rigctl serve` to print [`READY_LINE`] once it listens, and then to let go of its standard output.
 pub const DETACHED_FLAG: &str = "detached";
@@ -20,7 +20,9 @@ const LOG_BYTES: u64 = 8 << 20;
 /// `None` if no daemon listens.
 pub(crate) fn dial(home: &Home) -> Result<Option<UnixStream>> {
     let socket = home.socket_file();
-    match SocketPath::new(&socket).and_then(UnixStream::connect) {
+    match rigs_platform::socket::connect(&socket) {
+        // The read returns when it has gone, and from then on another can start.
+        Ok(stream) if rigs_platform::socket::peer_is_dying(&stream) => Ok((&stream).read(&mut [0]).ok().and(None)),
         Ok(stream) => Ok(Some(stream)),
         Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
         Err(cause) => Err(Error::File { path: socket, cause }),
