@@ -9,7 +9,8 @@ pub const QEMU: &str = "qemu-system-x86_64";
 /// Debian's kernels find virtio-mmio devices only through ACPI.
 pub const MACHINE: &str = "microvm,acpi=on,rtc=on,isa-serial=on,x-option-roms=off";
 /// Enough for the browsers. It also lacks fast `rep movsb`, which programs would prefer and QEMU emulates bytewise.
-pub const EMULATED_CPU: &str = "Nehalem-v1";
+/// Without `arat` Linux cannot stop its tick, and an idle guest takes 7% of a core.
+pub const EMULATED_CPU: &str = "Nehalem-v1,+arat";
 pub const KERNEL_OPTIONS: &str = "console=ttyS0 reboot=t no_timer_check i8042.noaux i8042.nomux i8042.nopnp pci=off";
 
 /// An emulated guest counts time with the host's own counter, and misjudges its rate if the host is busy at boot.

@@ -122,7 +122,7 @@ impl Vm {
         let mut messages =
             (&mut self.monitor).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
         let found = messages.find(|message| wanted(message) || message.get("error").is_some()).expect("QEMU is alive");
-        assert!(wanted(&found), "{found}");
+        assert!(found.get("error").is_none(), "{found}");
     }
 
     pub fn command(&mut self, command: &str, arguments: Value) {
