@@ -6,7 +6,6 @@ metadata:
   labels: {app: shop}
 spec:
   surface: terminal
-  resources: {memory: 1Gi, cpus: 2}
   ttl: 4h
   env:
     PORT: "3000"

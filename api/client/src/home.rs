@@ -4,17 +4,11 @@ use std::{
     env,
     fs::{self, DirBuilder, File, OpenOptions, Permissions},
     io,
-    os::{
-        fd::AsRawFd,
-        unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
-    },
-    path::{Path, PathBuf},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    path::PathBuf,
 };
 
 use crate::{Error, Result};
-
-/// The shortest limit on a socket's path among the platforms.
-const LONGEST_SOCKET_PATH: usize = 103;
 
 /// `RIG_HOME` and `RIG_CACHE`, both absolute.
 #[derive(Clone, Debug)]
@@ -68,31 +62,4 @@ fn folder(variable: &'static str, xdg_variable: &str, on_linux: &str, on_macos: 
     };
     let path = set(variable).or_else(|| Some(platform()?.join("rigs"))).ok_or(Error::NoFolder(variable))?;
     std::path::absolute(&path).map_err(Error::file(path))
-}
-
-/// A name for a socket that fits in a socket address, however long its real path is.
-pub struct SocketPath {
-    path: PathBuf,
-    /// The folder that `path` goes through, kept open for as long as the name is used.
-    _folder: Option<File>,
-}
-
-impl SocketPath {
-    pub fn new(path: &Path) -> io::Result<Self> {
-        match (path.parent(), path.file_name()) {
-            _ if path.as_os_str().len() <= LONGEST_SOCKET_PATH => Ok(Self { path: path.into(), _folder: None }),
-            (Some(folder), Some(name)) if cfg!(target_os = "linux") => {
-                let folder = File::open(folder)?;
-                let path = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
-                Ok(Self { path, _folder: Some(folder) })
-            }
-            _ => Err(io::Error::other("the path is too long for a socket; set RIG_HOME to a shorter one")),
-        }
-    }
-}
-
-impl AsRef<Path> for SocketPath {
-    fn as_ref(&self) -> &Path {
-        &self.path
-    }
 }

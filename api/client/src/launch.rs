@@ -7,7 +7,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use crate::{Error, Home, Result, SocketPath};
+use crate::{Error, Home, Result};
 
 /// Tells `rigctl serve` to print [`READY_LINE`] once it listens, and then to let go of its standard output.
 pub const DETACHED_FLAG: &str = "detached";
@@ -20,7 +20,7 @@ const LOG_BYTES: u64 = 8 << 20;
 /// `None` if no daemon listens.
 pub(crate) fn dial(home: &Home) -> Result<Option<UnixStream>> {
     let socket = home.socket_file();
-    match SocketPath::new(&socket).and_then(UnixStream::connect) {
+    match rigs_platform::socket::connect(&socket) {
         Ok(stream) => Ok(Some(stream)),
         Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
         Err(cause) => Err(Error::File { path: socket, cause }),

@@ -9,7 +9,7 @@ mod watch;
 
 pub use connection::{Body, Client, empty, full};
 pub use error::{Error, Refusal};
-pub use home::{Home, SocketPath};
+pub use home::Home;
 pub use launch::{DETACHED_FLAG, READY_LINE};
 pub use records::{Collection, Query, rig_path};
 use serde::{Deserialize, Serialize};

@@ -3,13 +3,12 @@
 use std::{
     fs::{self, File, TryLockError},
     io::{ErrorKind, Write},
-    os::unix::net::UnixStream,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use rigs_client::{Home, SocketPath};
+use rigs_client::Home;
 use ring::rand::{SecureRandom, SystemRandom};
 use tokio::time::Instant;
 
@@ -33,7 +32,7 @@ impl Ownership {
                 Err(TryLockError::Error(cause)) => return Err(cause).context("cannot lock the data directory"),
                 Err(TryLockError::WouldBlock) => {}
             }
-            if SocketPath::new(&socket).and_then(UnixStream::connect).is_ok() || Instant::now() > deadline {
+            if rigs_platform::socket::connect(&socket).is_ok() || Instant::now() > deadline {
                 bail!("a daemon already runs for {}; `rigctl stop` ends it", home.data.display());
             }
             tokio::time::sleep(Duration::from_millis(5)).await;

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
-use rigs_client::{Home, SocketPath};
+use rigs_client::Home;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, UnixListener},
@@ -80,12 +80,11 @@ async fn bind_last_port(home: &Home) -> Result<TcpListener> {
 
 fn bind_socket(home: &Home) -> io::Result<UnixListener> {
     let socket = home.socket_file();
-    // The lock is ours, so a socket here is a dead daemon's.
-    drop(fs::remove_file(&socket));
-    let path = SocketPath::new(&socket)?;
-    let listener = UnixListener::bind(&path)?;
+    // The lock is ours, so a socket that this replaces is a dead daemon's.
+    let listener = rigs_platform::socket::listen(&socket)?;
     fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
-    Ok(listener)
+    listener.set_nonblocking(true)?;
+    UnixListener::from_std(listener)
 }
 
 /// Pauses after a failure, which is most likely a lack of descriptors, so that the loop does not spin.

@@ -16,6 +16,8 @@ pub use source::{Manifests, Source};
 pub mod limits {
     /// The size of one file, and of what its aliases expand to.
     pub const FILE_BYTES: usize = 16 << 20;
+    /// The keys and values in one file, each of which costs more memory than its bytes.
+    pub const FILE_VALUES: usize = 500_000;
     /// The size of one record as JSON. A copy of it must fit in the record's annotations.
     pub const RECORD_BYTES: usize = 240 << 10;
     /// How deeply a document may nest.

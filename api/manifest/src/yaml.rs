@@ -50,7 +50,8 @@ pub(crate) fn parse(text: &str) -> (Vec<Rc<Node>>, Vec<Flaw>) {
     let mut builder = Builder::default();
     let outcome = json_objects(text).unwrap_or(vec![text.into()]).into_iter().try_fold(0, |lines_before, part| {
         for event in Parser::new_from_str(&part) {
-            let (event, span) = event.map_err(|error| (lines_before + error.marker().line(), explain(&error)))?;
+            let (event, span) =
+                event.map_err(|error| (lines_before + error.marker().line(), explain(&error, part.as_ref())))?;
             builder.take(event, span.is_empty(), lines_before + span.start.line())?;
         }
         Ok(lines_before + part.matches('\n').count())
@@ -78,10 +79,13 @@ fn escape_for_yaml(json: &str) -> Cow<'_, str> {
     json.chars().map(|c| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
 }
 
-fn explain(error: &ScanError) -> String {
+fn explain(error: &ScanError, text: &str) -> String {
     let cause = error.info().to_string();
     if cause.contains("recursion limit") {
         return too_deep();
+    }
+    if let Some(line) = text.lines().position(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}')) {
+        return format!("not valid YAML: {cause}; line {} has a no-break space in place of a space", line + 1);
     }
     let hints = [
         ("anchor", "; text that starts with `*` or `&` needs quotes"),
@@ -103,6 +107,7 @@ struct Builder {
     open: Vec<Open>,
     anchors: HashMap<usize, Rc<Node>>,
     expanded: usize,
+    values: usize,
 }
 
 /// A list or mapping whose end has not come yet. A mapping's keys and values alternate.
@@ -138,6 +143,13 @@ impl Builder {
             }
             _ => return Ok(()),
         };
+        self.values += 1;
+        if self.values > limits::FILE_VALUES {
+            return Err((
+                line,
+                format!("the file holds more than the limit of {} values; split it", limits::FILE_VALUES),
+            ));
+        }
         if anchor != 0 {
             self.anchors.insert(anchor, node.clone());
         }

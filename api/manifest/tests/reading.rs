@@ -100,6 +100,7 @@ fn input_past_a_limit_is_refused_by_name() {
     assert_one_fault("[".repeat(100_000), "1: nests deeper than the limit of 32");
     let chain: String = (1..40).map(|level| format!("a{level}: &a{level} [*a{}]\n", level - 1)).collect();
     assert_one_fault(format!("a0: &a0 [x]\n{chain}"), "32: nests deeper than the limit of 32");
+    assert_one_fault("- a\n".repeat(600_000), "500001: the file holds more than the limit of 500000 values");
     assert_one_fault("a: &a [*a]", "1: an alias cannot be inside its own anchor");
     assert_one_fault(format!("{HEAD}spec: {{env: {{A: {}}}}}", "x".repeat(250_000)), "1: the record takes 244 KiB");
 }

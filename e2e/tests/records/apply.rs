@@ -1,6 +1,6 @@
 //! `rigctl apply` and `rigctl diff`.
 
-use rigs_e2e::{Home, Run, api::collection, assert_mentions, eventually};
+use rigs_e2e::{Home, Run, api::collection, assert_mentions};
 use serde_json::json;
 
 use crate::{document, forward, forwards};
@@ -109,6 +109,19 @@ fn wait_does_not_hang_on_kinds_that_have_no_controller() {
 }
 
 #[test]
+fn wait_follows_the_controllers_and_ends_with_a_failure() {
+    let home = Home::new();
+    home.write("a.yaml", document("Conversation", "pr-17", "") + &document("Rig", "dev", "surface: ios"));
+    let outcome = home.rigctl("apply -f a.yaml --wait --timeout 60s");
+    assert!(outcome.stdout.ends_with("conversation/pr-17 ready\n"), "{outcome:?}");
+    assert_mentions(&outcome.fails_with(1), &["rig/dev failed: "]);
+    assert_eq!(
+        home.rigctl("apply -f a.yaml").ok(),
+        "conversation/pr-17 unchanged\nrig/dev replaced, since it had failed\n"
+    );
+}
+
+#[test]
 fn a_dry_run_and_a_diff_show_the_change_and_make_none() {
     let home = Home::new();
     home.write("a.yaml", forward("web", 80) + &forward("old", 1));
@@ -183,5 +196,5 @@ fn a_record_that_is_being_deleted_is_created_anew_once_it_is_gone() {
     home.api().merge(&path, &json!({"metadata": {"finalizers": null}})).expect(200);
 
     assert_eq!(apply.wait_for_exit(), Some(0));
-    eventually("it was there again", || (home.get("portforward web")["spec"]["port"] == 81).then_some(()));
+    assert_eq!(home.get("portforward web")["spec"]["port"], 81);
 }

@@ -112,9 +112,8 @@ fn wait_shows_progress_and_is_not_fooled_by_a_stale_status() {
 fn waiting_for_a_rig_that_fails_ends_with_its_message() {
     let home = Home::new();
     home.apply(&document("Rig", "dev", "surface: ios")).ok();
-    let failed = json!({"status": {"phase": "failed", "message": "iOS needs a Mac"}});
-    home.api().merge(&collection("default", "rigs/dev/status"), &failed).expect(200);
-    assert_mentions(&home.rigctl("wait dev --for ready").fails_with(1), &["rig/dev failed: "]);
+    let failure = home.rigctl("wait dev --for ready").fails_with(1);
+    assert_mentions(&failure, &["rig/dev failed: ", home.get("rig dev")["status"]["message"].as_str().unwrap()]);
     home.rigctl("wait dev --for failed").ok();
 }
 

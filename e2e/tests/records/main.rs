@@ -1,5 +1,5 @@
-//! The declarative workflow, through the built binary. No test here boots a machine: the rigs are iOS rigs, which
-//! cannot run on Linux, and most tests use kinds that cost nothing.
+//! The declarative workflow, through the built binary. No test here boots a machine: the rigs are iOS rigs, which fail
+//! at once on Linux, and most tests use kinds that no controller writes to.
 
 mod apply;
 mod commands;

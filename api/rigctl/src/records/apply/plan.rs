@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::Path};
 
 use anyhow::{Result, bail};
 use rigs_client::Query;
-use rigs_crds::{DesiredState, Fault, Kind, Phase, Rig};
+use rigs_crds::{Conversation, DesiredState, Fault, Kind, Phase, Rig, RigSnapshot};
 use rigs_manifest::{Document, Faults, Manifests, SOURCE, Source, merge_patch};
 use serde_json::Value;
 
@@ -183,9 +183,11 @@ impl Step {
         patch
     }
 
-    /// `None` for the kinds that no controller acts on yet.
+    /// `None` for the kinds that no controller acts on yet. The others but Rig have no state, and become `ready`.
     pub fn phase_to_wait_for(&self) -> Option<Phase> {
-        if self.kind != Kind::of::<Rig>() || self.action == Action::Prune {
+        let is_reconciled =
+            [Kind::of::<Rig>(), Kind::of::<RigSnapshot>(), Kind::of::<Conversation>()].contains(&self.kind);
+        if !is_reconciled || self.action == Action::Prune {
             return None;
         }
         // A rig that idleness put to sleep wakes when it is used, and one that has ended is not waited for in vain.
