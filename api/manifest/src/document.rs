@@ -53,6 +53,11 @@ impl Origin {
     }
 }
 
+/// Such as the name that a shell gives to `<(command)`: it lies in no folder, and means something else next time.
+pub(crate) fn is_stream(path: &Path) -> bool {
+    ["/dev/stdin", "/dev/fd", "/proc"].iter().any(|place| path.starts_with(place))
+}
+
 /// Returns the valid records in `text`, and adds the faults of the others, in the order of their lines.
 pub(crate) fn read_all(text: &str, origin: Origin, faults: &mut Vec<Fault>) -> Vec<Document> {
     let origin = Rc::new(origin);
@@ -110,9 +115,9 @@ impl Document {
         self.record["metadata"]["namespace"].as_str().filter(|name| !name.is_empty())
     }
 
-    /// The absolute path of its file; `None` for standard input.
+    /// The absolute path of its file; `None` for standard input and other streams.
     pub fn file(&self) -> Option<&Path> {
-        self.origin.path.as_deref()
+        self.origin.path.as_deref().filter(|path| !is_stream(path))
     }
 
     /// Gives a fault of the record its file and line.

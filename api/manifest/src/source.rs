@@ -71,10 +71,11 @@ impl Source {
             folder: path.parent().unwrap_or(&path).into(),
             path: Some(path),
         };
+        let here = || std::env::current_dir().map_err(|cause| unreadable(Path::new("."), &cause));
         match self {
-            Self::StandardInput => {
-                let folder = std::env::current_dir().map_err(|cause| unreadable(Path::new("."), &cause))?;
-                Ok(vec![Origin { shown: "<stdin>".into(), path: None, folder }])
+            Self::StandardInput => Ok(vec![Origin { shown: "<stdin>".into(), path: None, folder: here()? }]),
+            Self::File { shown, path } if document::is_stream(path) => {
+                Ok(vec![Origin { folder: here()?, ..file(shown, path.clone()) }])
             }
             Self::File { shown, path } => Ok(vec![file(shown, path.clone())]),
             Self::Folder { shown, path: root, recursive } => {

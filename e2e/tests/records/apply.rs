@@ -162,6 +162,17 @@ fn prune_deletes_only_what_the_same_source_applied() {
 }
 
 #[test]
+fn a_worktree_is_relative_to_the_file_or_for_a_stream_to_the_current_folder() {
+    let home = Home::new();
+    home.write("app/rig.yaml", document("Rig", "dev", "surface: terminal, worktree: {path: src}"));
+    let here = home.folder().canonicalize().unwrap();
+    for (source, expected) in [("app", "app/src"), ("- < app/rig.yaml", "src"), ("<(cat app/rig.yaml)", "src")] {
+        let diff = home.program("bash").args(["-c", &format!(r#""$RIGCTL" diff -f {source}"#)]).run();
+        assert_mentions(&diff.stdout, &[&format!("path: {}\n", here.join(expected).display())]);
+    }
+}
+
+#[test]
 fn an_empty_or_missing_file_prunes_nothing() {
     let home = Home::new();
     home.write("a.yaml", forward("web", 80));

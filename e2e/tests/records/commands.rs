@@ -40,6 +40,20 @@ fn get_prints_tables_and_selects() {
 }
 
 #[test]
+fn only_a_terminal_gets_colour_and_a_table_cut_to_its_width() {
+    let home = Home::new().with_env("TERM", "xterm");
+    home.apply(&document("PortForward", "web", &format!("rig: {}, port: 80", "long".repeat(20)))).ok();
+    let in_terminal =
+        ["--quiet", "--return", "--command", r#"stty cols 60 rows 20; "$RIGCTL" get forwards"#, "/dev/null"];
+
+    let shown = home.program("script").args(in_terminal).env_remove("NO_COLOR").env_remove("CLICOLOR").run().ok();
+    let piped = home.rigctl("get forwards").ok();
+
+    assert_mentions(&shown, &["\x1b[1mNAME", "…"]);
+    assert!(piped.contains(&"long".repeat(20)) && !piped.contains('\x1b'), "{piped}");
+}
+
+#[test]
 fn a_slip_gets_a_suggestion_and_the_right_exit_status() {
     let home = Home::new();
     home.apply(&forward("website", 80)).ok();

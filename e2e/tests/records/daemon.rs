@@ -6,7 +6,7 @@ use std::{
     os::unix::{fs::PermissionsExt, net::UnixStream},
 };
 
-use rigs_e2e::{Home, Run, Signal, api::version_of, assert_mentions, eventually, is_alive, kill};
+use rigs_e2e::{Home, Run, Signal, api::version_of, assert_mentions, eventually, kill};
 
 use crate::{forward, forwards};
 
@@ -67,7 +67,9 @@ fn stop_returns_when_the_daemon_is_gone_and_the_next_keeps_its_records_and_addre
     for stop in ["stop", "stop --keep"] {
         let pid = home.daemon_pid();
         home.rigctl(stop).ok();
-        assert!(!is_alive(pid) && !home.data.join("daemon.sock").exists());
+        // A process has no command line once it has let go of its memory, even if it is not yet reaped.
+        assert_eq!(fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default(), b"");
+        assert!(!home.data.join("daemon.sock").exists());
     }
     assert_eq!(home.rigctl("stop").stderr, "No daemon is running.\n");
     assert_eq!(forwards(&home), "web");

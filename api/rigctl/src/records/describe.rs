@@ -46,7 +46,7 @@ impl Describe {
             text += &section(title, &fields(value)?);
         }
         for (title, table) in [("Conditions", conditions), ("Events", events)] {
-            text += &section(title, &if table.is_empty() { String::new() } else { table.indented().render() });
+            text += &section(title, &if table.is_empty() { String::new() } else { table.indented().uncut().render() });
         }
         terminal::print(text)
     }

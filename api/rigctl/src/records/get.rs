@@ -152,6 +152,9 @@ impl Get {
         let titles =
             self.all_workspaces.then_some("Workspace").into_iter().chain(shown.iter().map(|at| &*columns[*at].name));
         let mut table = Table::new(titles).with_header(!self.no_headers);
+        if self.output == Some(Format::Wide) {
+            table = table.uncut();
+        }
         let cells = |mut row: Row| {
             let workspace = self.all_workspaces.then(|| row.object["metadata"]["namespace"].take());
             let own = shown.iter().map(move |at| row.cells.get_mut(*at).map(Value::take).unwrap_or_default());

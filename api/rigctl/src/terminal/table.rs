@@ -37,6 +37,11 @@ impl Table {
         Self { header: self.header.filter(|_| shown), ..self }
     }
 
+    /// Lets long lines wrap instead.
+    pub fn uncut(self) -> Self {
+        Self { names: self.widths.len(), ..self }
+    }
+
     pub fn indented(self) -> Self {
         Self { indent: 2, ..self }
     }

@@ -61,11 +61,11 @@ fn a_quiet_watch_gets_bookmarks_from_which_it_can_resume() {
     let home = Home::new();
     let space = Space::new(&home.api());
     let mut quiet = space.api.watch(&collection(&space.name, "devdomains"), "allowWatchBookmarks=true");
-    let last = (0..1000).map(|index| space.create(&format!("web-{index}"))).last().unwrap();
+    let newest = (0..1000).map(|index| version_of(&space.create(&format!("web-{index}")))).max().unwrap();
 
     let bookmark = quiet.next().unwrap();
     assert_eq!(bookmark["type"], "BOOKMARK");
-    assert!((1000..=version_of(&last)).contains(&version_of(&bookmark["object"])));
+    assert!((1000..=newest).contains(&version_of(&bookmark["object"])));
 }
 
 #[test]
