@@ -2,7 +2,7 @@
 
 use std::{
     env, fs,
-    io::{self, BufRead, BufReader, ErrorKind},
+    io::{self, BufRead, BufReader, ErrorKind, Read},
     os::unix::{net::UnixStream, process::CommandExt},
     process::{Command, Stdio},
 };
@@ -21,6 +21,8 @@ const LOG_BYTES: u64 = 8 << 20;
 pub(crate) fn dial(home: &Home) -> Result<Option<UnixStream>> {
     let socket = home.socket_file();
     match rigs_platform::socket::connect(&socket) {
+        // The read returns when it has gone, and from then on another can start.
+        Ok(stream) if rigs_platform::socket::peer_is_dying(&stream) => Ok((&stream).read(&mut [0]).ok().and(None)),
         Ok(stream) => Ok(Some(stream)),
         Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
         Err(cause) => Err(Error::File { path: socket, cause }),

@@ -32,7 +32,9 @@ impl Ownership {
                 Err(TryLockError::Error(cause)) => return Err(cause).context("cannot lock the data directory"),
                 Err(TryLockError::WouldBlock) => {}
             }
-            if rigs_platform::socket::connect(&socket).is_ok() || Instant::now() > deadline {
+            if rigs_platform::socket::connect(&socket).is_ok_and(|it| !rigs_platform::socket::peer_is_dying(&it))
+                || Instant::now() > deadline
+            {
                 bail!("a daemon already runs for {}; `rigctl stop` ends it", home.data.display());
             }
             tokio::time::sleep(Duration::from_millis(5)).await;

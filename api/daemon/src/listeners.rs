@@ -80,10 +80,10 @@ async fn bind_last_port(home: &Home) -> Result<TcpListener> {
 
 fn bind_socket(home: &Home) -> io::Result<UnixListener> {
     let socket = home.socket_file();
-    // The lock is ours, so a socket that this replaces is a dead daemon's.
+    // The lock is ours, so a socket here is a dead daemon's.
     let listener = rigs_platform::socket::listen(&socket)?;
-    fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
     listener.set_nonblocking(true)?;
+    fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
     UnixListener::from_std(listener)
 }
 
