@@ -6,7 +6,7 @@ use futures::StreamExt;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
 use kube::{ResourceExt, Result};
-use rigs_crds::{Conversation, DesiredState, Phase, READY, Rig, RigSpec, set_condition};
+use rigs_crds::{Conversation, DesiredState, Phase, Rig, RigSpec};
 
 use crate::mirror::{self, Mirror};
 use crate::records::{holds, is_deleted};
@@ -15,17 +15,28 @@ use crate::{Context, phase_of};
 const FINALIZER: &str = "rigs.dev/conversation";
 
 /// The rig that a conversation uses for a request: its oldest live one of that surface and engine.
-pub fn reusable<'a>(rigs: &'a [Rig], wanted: &RigSpec) -> Option<&'a Rig> {
+pub fn reusable<'a>(rigs: impl IntoIterator<Item = &'a Rig>, wanted: &RigSpec) -> Option<&'a Rig> {
     let kind = |spec: &RigSpec| (spec.conversation.clone(), spec.surface, spec.engine());
     let live = |rig: &&Rig| {
         let ending = is_deleted(*rig) || rig.spec.state() == DesiredState::Closed || phase_of(rig) == Phase::Closing;
         !ending && !phase_of(rig).is_final()
     };
-    let candidates = rigs.iter().filter(|rig| wanted.conversation.is_some() && kind(&rig.spec) == kind(wanted));
+    let candidates = rigs.into_iter().filter(|rig| wanted.conversation.is_some() && kind(&rig.spec) == kind(wanted));
     // Creation times are whole seconds. Within one, a fork is younger than its original.
     candidates
         .filter(live)
         .min_by_key(|rig| (rig.creation_timestamp(), rig.spec.from_snapshot.is_some(), rig.name_any()))
+}
+
+/// The name of the conversation's first, second or later rig of this kind, such as `pr-17-terminal`.
+pub fn name_in_conversation(spec: &RigSpec, number: u32) -> String {
+    const LONGEST: usize = 40;
+    let kind = spec.engine().map_or(spec.surface.to_string(), |engine| engine.to_string());
+    let stem = match spec.conversation.as_deref().unwrap_or_default() {
+        long if long.len() > LONGEST => format!("talk-{}", rigs_driver::Id::from_uid(long)),
+        short => short.to_owned(),
+    };
+    if number == 1 { format!("{stem}-{kind}") } else { format!("{stem}-{kind}-{number}") }
 }
 
 pub async fn run(context: Arc<Context>, conversations: Mirror<Conversation>, rigs: Mirror<Rig>) {
@@ -51,12 +62,7 @@ async fn reconcile(conversation: Arc<Conversation>, context: Arc<Context>, rigs:
     if held != holds(conversation, FINALIZER) && !(held && is_deleted(conversation)) {
         records.set_finalizer(conversation, FINALIZER, held).await?;
     } else if !is_deleted(conversation) {
-        let mut status = conversation.status.clone().unwrap_or_default();
-        status.observed_generation = conversation.metadata.generation;
-        set_condition(&mut status.conditions, READY, true, "Open", "", status.observed_generation);
-        if conversation.status.as_ref() != Some(&status) {
-            records.set_status(conversation, &status).await?;
-        }
+        crate::plain::mark_ready(&context, conversation, conversation.status.as_ref()).await?;
     }
     Ok(Action::await_change())
 }

@@ -8,13 +8,18 @@
 //! | [`retention`] | Closed records, old logs and the cache |
 //! | [`snapshot`] | RigSnapshot |
 //! | [`conversation`] | Conversation |
+//! | [`approval`] | RigApproval |
+//! | [`plain`] | The `Ready` condition of records that are in force as soon as they exist |
 //! | [`host`] | What this host can run |
 
+mod approval;
 mod budget;
+mod control;
 mod conversation;
 mod host;
 mod metrics;
 mod mirror;
+mod plain;
 mod records;
 mod retention;
 mod rig;
@@ -28,14 +33,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
+use futures::StreamExt;
 use kube::{Api, Client, Resource, ResourceExt};
-use rigs_crds::{Conversation, Phase, Rig, RigHost, RigSnapshot};
+use rigs_crds::{Conversation, Phase, Rig, RigHost, RigPolicy, RigSnapshot, RigToken};
 use rigs_driver::{Driver, Id};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::budget::Ledger;
-pub use crate::conversation::reusable;
+use crate::control::Seats;
+pub use crate::control::{Presence, Seat, control_notice};
+pub use crate::conversation::{name_in_conversation, reusable};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::records::Cluster;
@@ -52,14 +60,16 @@ struct Context<R = Cluster> {
     ledger: Ledger,
     metrics: Metrics,
     tethers: Arc<Tethers>,
+    seats: Seats,
     shutting_down: AtomicBool,
     clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
 }
 
 impl<R> Context<R> {
-    fn new(records: R, driver: Arc<dyn Driver>, host_name: &str, tethers: Arc<Tethers>) -> Self {
+    fn new(records: R, driver: Arc<dyn Driver>, host_name: &str, tethers: Arc<Tethers>, seats: Seats) -> Self {
         Self {
             tethers,
+            seats,
             records,
             driver,
             host_name: host_name.to_owned(),
@@ -84,36 +94,44 @@ fn phase_of(rig: &Rig) -> Phase {
 pub struct Controllers {
     context: Arc<Context>,
     rigs: Mirror<Rig>,
+    hosts: Mirror<RigHost>,
     reconcile_all: mpsc::UnboundedSender<()>,
     _tasks: JoinSet<()>,
 }
 
 impl Controllers {
     pub fn start(client: Client, driver: Arc<dyn Driver>, host_name: &str) -> Self {
-        let (tethers, released) = Tethers::new();
-        let context = Arc::new(Context::new(Cluster::new(client.clone(), host_name), driver, host_name, tethers));
+        let ((tethers, released_tethers), (seats, handovers)) = (Tethers::new(), Seats::new());
+        let context =
+            Arc::new(Context::new(Cluster::new(client.clone(), host_name), driver, host_name, tethers, seats));
         let mut tasks = JoinSet::new();
         let rigs = Mirror::<Rig>::start(Api::all(client.clone()), &mut tasks);
         let hosts = Mirror::<RigHost>::start(Api::all(client.clone()), &mut tasks);
         let snapshots = Mirror::<RigSnapshot>::start(Api::all(client.clone()), &mut tasks);
-        let conversations = Mirror::<Conversation>::start(Api::all(client), &mut tasks);
+        let conversations = Mirror::<Conversation>::start(Api::all(client.clone()), &mut tasks);
+        let tokens = Mirror::<RigToken>::start(Api::all(client.clone()), &mut tasks);
+        let policies = Mirror::<RigPolicy>::start(Api::all(client.clone()), &mut tasks);
+        let approvals = Mirror::start(Api::all(client), &mut tasks);
         let (reconcile_all, everything) = mpsc::unbounded_channel();
 
-        tasks.spawn(rig::run(
-            context.clone(),
-            rigs.clone(),
-            conversations.clone(),
-            snapshots.clone(),
-            everything,
-            released,
-        ));
+        let triggers = [
+            rigs.naming(&conversations, |rig| rig.spec.conversation.as_deref()).boxed(),
+            rigs.naming(&snapshots, |rig| rig.spec.from_snapshot.as_deref()).boxed(),
+            rigs.naming(&tokens, |rig| rigs_crds::opening_token(rig).map(|(name, _)| name)).boxed(),
+            tether::released(&rigs, released_tethers).boxed(),
+            mirror::stream(handovers).boxed(),
+        ];
+        tasks.spawn(rig::run(context.clone(), rigs.clone(), futures::stream::select_all(triggers), everything));
+        tasks.spawn(approval::run(context.clone(), approvals));
+        tasks.spawn(plain::run(context.clone(), tokens, |token| token.status.as_ref()));
+        tasks.spawn(plain::run(context.clone(), policies, |policy| policy.status.as_ref()));
         tasks.spawn(host::run(context.clone(), hosts.clone()));
         tasks.spawn(budget::run(context.clone(), rigs.clone(), hosts.clone()));
         tasks.spawn(sweep::run(context.clone(), rigs.clone(), snapshots.clone()));
-        tasks.spawn(retention::run(context.clone(), rigs.clone(), hosts));
+        tasks.spawn(retention::run(context.clone(), rigs.clone(), hosts.clone()));
         tasks.spawn(snapshot::run(context.clone(), snapshots, rigs.clone()));
         tasks.spawn(conversation::run(context.clone(), conversations, rigs.clone()));
-        Self { context, rigs, reconcile_all, _tasks: tasks }
+        Self { context, rigs, hosts, reconcile_all, _tasks: tasks }
     }
 
     /// Closes every rig with `serverShutdown`, and returns when their machines are gone.
@@ -137,6 +155,19 @@ impl Controllers {
             self.context.driver.submit(&machine.id, rigs_driver::Step::Destroy);
             let _ = tokio::time::timeout(SHUTDOWN_PATIENCE, self.context.driver.settled(&machine.id)).await;
         }
+    }
+
+    /// As last seen, which may be a moment ago.
+    pub fn rigs_in(&self, workspace: &str) -> Vec<Arc<Rig>> {
+        self.rigs.matching(|rig| rig.metadata.namespace.as_deref() == Some(workspace))
+    }
+
+    pub fn seat(&self, rig: &Rig) -> Arc<Seat> {
+        self.context.seats.of(rig)
+    }
+
+    pub fn log_retention(&self) -> Option<Duration> {
+        self.hosts.get(None, &self.context.host_name).map(|host| host.spec.log_retention())
     }
 
     /// Keeps the rigs that carry this token open.

@@ -72,6 +72,10 @@ impl<K: Record> Mirror<K> {
         self.store.state()
     }
 
+    pub fn matching(&self, wanted: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
+        self.store.state_filter(wanted)
+    }
+
     pub fn get(&self, workspace: Option<&str>, name: &str) -> Option<Arc<K>> {
         let mut key = ObjectRef::new(name);
         key.namespace = workspace.map(String::from);

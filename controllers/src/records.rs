@@ -9,7 +9,9 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::core::DeserializeGuard;
 use kube::{Api, Client, Resource, ResourceExt, Result};
-use rigs_crds::{Conversation, ConversationSpec, MACHINE_FINALIZER, Rig, RigHost, RigHostSpec, RigSnapshot, RigStatus};
+use rigs_crds::{
+    Conversation, ConversationSpec, MACHINE_FINALIZER, Rig, RigHost, RigHostSpec, RigSnapshot, RigStatus, RigToken,
+};
 use rigs_driver::Id;
 use serde::Serialize;
 use serde_json::json;
@@ -40,6 +42,8 @@ pub trait Records: Send + Sync {
     fn snapshot(&self, workspace: &str, name: &str) -> impl Future<Output = Result<Option<RigSnapshot>>> + Send;
 
     fn workspace_is_gone(&self, workspace: &str) -> impl Future<Output = Result<bool>> + Send;
+
+    fn token_uid(&self, workspace: &str, name: &str) -> impl Future<Output = Result<Option<String>>> + Send;
 
     /// Of every Rig, readable or not.
     fn rig_ids(&self) -> impl Future<Output = Result<HashSet<Id>>> + Send;
@@ -162,6 +166,11 @@ impl Records for Cluster {
 
     async fn workspace_is_gone(&self, workspace: &str) -> Result<bool> {
         Ok(Api::<Namespace>::all(self.client.clone()).get_opt(workspace).await?.is_none_or(|it| is_deleted(&it)))
+    }
+
+    async fn token_uid(&self, workspace: &str, name: &str) -> Result<Option<String>> {
+        let token = Api::<RigToken>::namespaced(self.client.clone(), workspace).get_opt(name).await?;
+        Ok(token.filter(|token| !is_deleted(token)).and_then(|token| token.metadata.uid))
     }
 
     async fn rig_ids(&self) -> Result<HashSet<Id>> {

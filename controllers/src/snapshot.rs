@@ -5,9 +5,9 @@ use std::sync::Arc;
 use futures::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use kube::Result;
 use kube::runtime::controller::Action;
-use rigs_crds::{FAILED, Phase, READY, Rig, RigSnapshot, is_ready, set_condition};
+use kube::{ResourceExt, Result};
+use rigs_crds::{FAILED, Phase, READY, RIG_UID_ANNOTATION, Rig, RigSnapshot, is_ready, set_condition};
 
 use crate::mirror::{self, Mirror};
 use crate::records::{holds, is_deleted};
@@ -59,6 +59,10 @@ async fn reconcile(snapshot: Arc<RigSnapshot>, context: Arc<Context>) -> Result<
     // As with a rig, the write also proves that this copy is not stale. It costs nothing when it changes nothing.
     let snapshot = records.set_finalizer(&*snapshot, FINALIZER, true).await?;
     let rig = records.beside::<Rig>(&snapshot).get_opt(&snapshot.spec.rig).await?;
+    let is_meant = |rig: &Rig| {
+        snapshot.annotations().get(RIG_UID_ANNOTATION).is_none_or(|uid| rig.metadata.uid.as_ref() == Some(uid))
+    };
+    let rig = rig.filter(is_meant);
     let mut verdict = plan(&snapshot, driver.saved_snapshot(&id).is_some(), rig.as_ref().map(phase_of));
     if let (Verdict::Take, Some(rig)) = (&verdict, &rig) {
         verdict = driver.snapshot(&id_of(rig), &id).await.map_or_else(Verdict::Failed, |()| Verdict::Ready);
@@ -69,6 +73,7 @@ async fn reconcile(snapshot: Arc<RigSnapshot>, context: Arc<Context>) -> Result<
     if let Some(saved) = driver.saved_snapshot(&id).filter(|_| status.id.is_none()) {
         (status.id, status.host) = (Some(id.to_string()), Some(context.host_name.clone()));
         (status.surface, status.size_bytes) = (Some(saved.surface), Some(saved.bytes));
+        status.conversation = rig.and_then(|rig| rig.spec.conversation);
         status.taken_at = Some(Time(Timestamp::now()));
     }
     let (reason, message) = match &verdict {

@@ -5,9 +5,13 @@
 
 use std::sync::{Arc, Mutex};
 
+use futures::{Stream, StreamExt};
 use kube::ResourceExt;
+use kube::runtime::reflector::ObjectRef;
 use rigs_crds::{Rig, TETHER_ANNOTATION};
 use tokio::sync::mpsc;
+
+use crate::mirror::{self, Mirror};
 
 pub struct Tethers {
     held: Mutex<Vec<String>>,
@@ -17,7 +21,7 @@ pub struct Tethers {
 /// Holds its token until it is dropped.
 pub struct Tether(Arc<Tethers>, String);
 
-pub fn token(rig: &Rig) -> Option<&String> {
+fn token(rig: &Rig) -> Option<&String> {
     rig.annotations().get(TETHER_ANNOTATION)
 }
 
@@ -44,4 +48,16 @@ impl Drop for Tether {
         tethers.held.lock().unwrap().retain(|other| other != token);
         let _ = tethers.released.send(token.clone());
     }
+}
+
+/// The rigs of each token that is let go of.
+pub fn released(
+    rigs: &Mirror<Rig>,
+    tokens: mpsc::UnboundedReceiver<String>,
+) -> impl Stream<Item = ObjectRef<Rig>> + use<> {
+    let rigs = rigs.clone();
+    mirror::stream(tokens).flat_map(move |released| {
+        let tethered = rigs.matching(|rig| token(rig) == Some(&released));
+        futures::stream::iter(tethered.into_iter().map(|rig| ObjectRef::from_obj(&*rig)))
+    })
 }

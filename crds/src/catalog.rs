@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    API_VERSION, Conversation, DevDomain, EgressAllowlist, GROUP, PortForward, Rig, RigHost, RigImage, RigPolicy,
-    RigSnapshot, Schema, closest,
-    kinds::{egress_allowlist, rig, rig_snapshot},
+    API_VERSION, Conversation, DevDomain, EgressAllowlist, GROUP, PortForward, Rig, RigApproval, RigHost, RigImage,
+    RigPolicy, RigSnapshot, RigToken, Schema, closest,
+    kinds::{egress_allowlist, rig, rig_approval, rig_snapshot, rig_token},
     schema::of_record,
     validation::Rules,
 };
@@ -87,7 +87,7 @@ macro_rules! with {
     }};
 }
 
-static KINDS: [Kind; 12] = [
+static KINDS: [Kind; 14] = [
     with!(kind("Namespace", "namespace", "namespaces", of_record::<core::Namespace>), {
         api_version: "v1",
         short_names: &["ns", "workspace", "workspaces"],
@@ -148,6 +148,17 @@ static KINDS: [Kind; 12] = [
     }),
     with!(kind("RigPolicy", "rigpolicy", "rigpolicies", of_record::<RigPolicy>), {
         short_names: &["policy", "policies"],
+    }),
+    with!(kind("RigToken", "rigtoken", "rigtokens", of_record::<RigToken>), {
+        short_names: &["token", "tokens"],
+        columns: &[text("Role", "spec.role"), text("Conversation", "spec.conversation")],
+        rules: rig_token::RULES,
+    }),
+    with!(kind("RigApproval", "rigapproval", "rigapprovals", of_record::<RigApproval>), {
+        short_names: &["approval", "approvals"],
+        columns: &[text("Agent", "spec.agent"), RIG, text("Phase", "status.phase"), text("Request", "spec.request")],
+        selectable: &["spec.conversation"],
+        rules: rig_approval::RULES,
     }),
     kind("Conversation", "conversation", "conversations", of_record::<Conversation>),
     with!(kind("EgressAllowlist", "egressallowlist", "egressallowlists", of_record::<EgressAllowlist>), {

@@ -8,6 +8,7 @@ mod catalog;
 mod condition;
 mod editor;
 mod kinds;
+mod provenance;
 mod schema;
 mod size;
 mod span;
@@ -17,6 +18,7 @@ pub use catalog::{Column, Kind};
 pub use condition::{Condition, READY, ReadyStatus, is_ready, set_condition};
 pub use editor::editor_schema;
 pub use kinds::*;
+pub use provenance::*;
 pub use schema::{Schema, Type};
 pub use size::{ParseSizeError, Size};
 pub use span::{IdleTimeout, ParseSpanError, Span, age};
@@ -36,3 +38,12 @@ pub const FAILED: &str = "Failed";
 pub const LOCAL_HOST: &str = "local";
 /// The workspace that always exists.
 pub const DEFAULT_WORKSPACE: &str = "default";
+
+/// Whether a record could have this name. Such text is safe in a path, a selector and a header.
+pub fn is_name(text: &str) -> bool {
+    let is_label = |label: &str| {
+        let is_plain = label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+        is_plain && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
+    };
+    text.len() <= 253 && text.split('.').all(is_label)
+}

@@ -1,126 +1,197 @@
-//! The one function that every action passes, whatever interface it came from.
+//! The one function that every action passes, whatever interface it came from: [`Chokepoint::pass`].
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
-use rigs_controllers::id_of;
-use rigs_crds::{DesiredState, Phase, Rig};
-use rigs_driver::Id;
-use rigs_protocol::exec::Exec;
+use rigs_access::Principal;
+use rigs_audit::{Audit, Row};
+use rigs_controllers::{Controllers, id_of};
+use rigs_crds::{ActionClass, DesiredState, Phase, Rig, RigPolicy};
 use rigs_qemu::{Lease, LeaseError, Qemu};
-use serde::Deserialize;
+use rigs_verbs::{Effect, Verbs};
+use ring::hmac;
+use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::execution::Execution;
+use crate::pass::{Pass, person};
 use crate::refusal::{Code, Refusal};
+use crate::target::{Named, Target};
 
-#[derive(Deserialize)]
-pub struct Target {
-    pub workspace: String,
-    pub rig: String,
+/// What the chokepoint needs to know of an action.
+#[derive(Clone)]
+pub struct Intent {
+    pub verb: String,
+    pub classes: &'static [ActionClass],
+    pub effect: Effect,
+    /// For the audit log and for whoever is asked to approve.
+    pub redacted: Value,
+    /// Everything that an approval is for, secrets included. Only a keyed hash of it is kept.
+    pub exact: String,
 }
 
-pub enum Action {
-    Exec(Exec),
-    /// Only counts as use, which wakes a rig that the idle ladder or the budget put to sleep.
-    Touch,
-}
+impl Intent {
+    pub fn of<V: Verbs>(action: &V, as_sent: &Value) -> Self {
+        let (verb, redacted) = action.redacted();
+        Self { verb, classes: V::CLASSES, effect: action.effect(), redacted, exact: as_sent.to_string() }
+    }
 
-pub enum Outcome {
-    Running(Box<Execution>),
-    Done,
+    /// For what has no fields and needs no class.
+    pub fn plain(verb: &str, effect: Effect) -> Self {
+        Self { verb: verb.to_owned(), classes: &[], effect, redacted: Value::Null, exact: String::new() }
+    }
 }
 
 #[derive(Clone)]
 pub struct Chokepoint {
-    records: Client,
-    driver: Qemu,
+    pub(crate) records: Client,
+    pub(crate) driver: Qemu,
+    pub(crate) controllers: Arc<Controllers>,
+    pub(crate) audit: Audit,
+    pub(crate) key: hmac::Key,
+    /// Held from counting records to making one, so that a limit holds for requests that race.
+    pub(crate) creating: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Chokepoint {
-    pub fn new(records: Client, driver: Qemu) -> Self {
-        Self { records, driver }
+    /// `secret` keys the hashes of what must not be stored.
+    pub fn new(records: Client, driver: Qemu, controllers: Arc<Controllers>, audit: Audit, secret: &[u8]) -> Self {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
+        Self { records, driver, controllers, audit, key, creating: Arc::default() }
     }
 
+    /// The caller has been authenticated. This applies the policy, checks the control lock, wakes the rig and writes
+    /// the audit row, for a refusal too. Only a [`Pass`] can reach a guest.
+    ///
     /// `patience` is how long the rig may take to start or to wake.
-    pub(crate) async fn act(&self, target: &Target, action: Action, patience: Duration) -> Result<Outcome, Refusal> {
-        let (rig, lease) = self.hold_awake(target, Instant::now() + patience).await?;
-        match action {
-            Action::Touch => Ok(Outcome::Done),
-            Action::Exec(mut exec) => {
-                exec.env = rig.spec.env.into_iter().chain(exec.env).collect();
-                Ok(Outcome::Running(Execution::start(lease, exec).await?.into()))
-            }
+    pub(crate) async fn pass(
+        &self,
+        who: &Principal,
+        target: &Target,
+        intent: &Intent,
+        patience: Duration,
+    ) -> Result<Pass, Refusal> {
+        let mut rig = self.locate(who, target).await?;
+        let outcome = async {
+            let clearance = self.clear(who, target.workspace(), rig.as_ref(), intent).await?;
+            let found = match (&rig, target) {
+                (None, Target::Reused(place, surface)) => rig.insert(self.open(who, place, *surface).await?).clone(),
+                _ => rig.clone().expect("a named rig has been found"),
+            };
+            let (found, lease) = self.hold_awake(found, Instant::now() + patience).await?;
+            let seat = self.controllers.seat(&found);
+            // Waking and asking take time, in which somebody may have taken over.
+            let leave = match intent.effect {
+                Effect::Mutates => Some(seat.leave_to_start(person(who)).await.map_err(Refusal::control_held)?),
+                Effect::Observes => None,
+            };
+            let intent = self.spend(clearance, intent).await?;
+            let seq = self.write_row(who, &found, &intent, "ok").await?;
+            Ok(Pass::new(who, found, lease, seat, intent.effect, leave, seq))
+        };
+        match (outcome.await, &rig) {
+            (Err(refusal), Some(rig)) => Err(self.record_refusal(who, rig, intent, refusal).await),
+            (outcome, _) => outcome,
         }
     }
 
-    /// A rig's log, by name or by id, whether or not its record is still there.
-    pub(crate) async fn log(&self, target: &Target) -> Result<Vec<u8>, Refusal> {
-        let history = self.driver.history();
-        let id = match self.find(target).await? {
-            Some(rig) => Some(id_of(&rig)),
-            None => {
-                let live = |id: &Id| {
-                    rigs_driver::Driver::observe(&self.driver, id)
-                        .is_some_and(|it| it.owner.workspace == target.workspace)
-                };
-                Id::parse(&target.rig).filter(live).or_else(|| history.find(&target.workspace, &target.rig))
-            }
-        };
-        Ok(history.log(&id.ok_or_else(|| not_found(target))?))
-    }
-
-    async fn find(&self, target: &Target) -> Result<Option<Rig>, Refusal> {
-        // Both go into a path.
-        let is_name = |text: &str| {
-            text.starts_with(char::is_alphanumeric)
-                && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-.".contains(&it))
-        };
-        if !is_name(&target.workspace) || !is_name(&target.rig) {
-            return Ok(None);
-        }
-        Ok(Api::namespaced(self.records.clone(), &target.workspace).get_opt(&target.rig).await?)
-    }
-
-    /// The record is read afresh, so an action never reaches the machine of an earlier rig of the same name.
-    async fn hold_awake(&self, target: &Target, give_up: Instant) -> Result<(Rig, Lease), Refusal> {
+    /// Applies the host's retention to the audit log, for ever.
+    pub async fn forget_old_rows(self) {
         loop {
-            let rig = self.find(target).await?.ok_or_else(|| not_found(target))?;
+            sleep(Duration::from_secs(60)).await;
+            let live =
+                rigs_driver::Driver::machines(&self.driver).iter().map(|machine| machine.id.to_string()).collect();
+            self.controllers.log_retention().into_iter().for_each(|age| self.audit.forget(age, Vec::clone(&live)));
+        }
+    }
+
+    pub(crate) async fn policies(&self, workspace: &str) -> Result<Vec<RigPolicy>, Refusal> {
+        Ok(Api::namespaced(self.records.clone(), workspace).list(&ListParams::default()).await?.items)
+    }
+
+    pub(crate) async fn record_refusal(
+        &self,
+        who: &Principal,
+        rig: &Rig,
+        intent: &Intent,
+        refusal: Refusal,
+    ) -> Refusal {
+        // These only mean "ask again", and the action gets its row when it does.
+        if matches!(refusal.code, Code::Provisioning | Code::NotReady) {
+            return refusal;
+        }
+        Refusal { seq: self.write_row(who, rig, intent, refusal.code.describe().0).await.ok(), ..refusal }
+    }
+
+    pub(crate) async fn write_row(
+        &self,
+        who: &Principal,
+        rig: &Rig,
+        intent: &Intent,
+        outcome: &'static str,
+    ) -> Result<u64, Refusal> {
+        let holder = who.token.as_ref().and_then(|mark| mark.split('/').next()).unwrap_or(rigs_crds::OWNER_NAME);
+        let row = Row {
+            id: id_of(rig).to_string(),
+            workspace: rig.namespace().unwrap_or_default(),
+            rig: rig.name_any(),
+            principal: who.name.clone(),
+            role: who.role.to_string(),
+            token: holder.to_owned(),
+            action: intent.verb.clone(),
+            outcome,
+            detail: intent.redacted.clone(),
+        };
+        let written = self.audit.append(row).await;
+        written.map_err(|cause| {
+            Code::Unavailable.because(format!("nothing was done, since the audit log cannot be written: {cause}"))
+        })
+    }
+
+    async fn hold_awake(&self, mut rig: Rig, give_up: Instant) -> Result<(Rig, Lease), Refusal> {
+        loop {
             check_open(&rig)?;
             if Instant::now() >= give_up {
                 return Err(not_ready(&rig));
             }
             match timeout_at(give_up, self.driver.lease(&id_of(&rig))).await {
                 Ok(Ok(lease)) => return Ok((rig, lease)),
-                Ok(Err(LeaseError::Unavailable(cause))) => return Err(Code::Unavailable.because(cause)),
+                Ok(Err(LeaseError::Unavailable(cause))) => {
+                    return Err(Code::Unavailable.because("the rig cannot run").quoting(cause));
+                }
                 // The controller has yet to catch up with the record, or the record with the machine.
-                Ok(Err(LeaseError::Gone | LeaseError::HeldAsleep)) => sleep(Duration::from_millis(5)).await,
+                Ok(Err(LeaseError::Gone | LeaseError::HeldAsleep)) => sleep(Duration::from_millis(2)).await,
                 Err(_) => {}
             }
+            let named = Named::of(&rig);
+            rig = self.find(&named).await?.filter(|now| now.uid() == rig.uid()).ok_or_else(|| named.not_found())?;
         }
     }
 }
 
-fn not_found(Target { workspace, rig }: &Target) -> Refusal {
-    Code::NotFound.because(format!("rig {rig:?} not found in the workspace {workspace}; `rigctl get rigs` lists them"))
+pub fn check_live(rig: &Rig) -> Result<(), Refusal> {
+    let (name, status) = (rig.name_any(), rig.status.as_ref());
+    match status.map(|status| status.phase) {
+        Some(phase @ (Phase::Closing | Phase::Closed | Phase::Failed)) => {
+            let end = if phase == Phase::Failed { "has failed" } else { "is closed" };
+            Err(Code::RigClosed
+                .because(format!("the rig {name} {end}"))
+                .quoting(status.map_or("", |status| &status.message)))
+        }
+        _ if rig.spec.state() == DesiredState::Closed || rig.metadata.deletion_timestamp.is_some() => {
+            Err(Code::RigClosed.because(format!("the rig {name} is closed")))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check_open(rig: &Rig) -> Result<(), Refusal> {
-    let (name, state) = (rig.name_any(), rig.spec.state());
-    match &rig.status {
-        Some(status) if status.phase.is_final() || status.phase == Phase::Closing => {
-            let cause = if status.message.is_empty() { String::new() } else { format!(": {}", status.message) };
-            let phase = if status.phase == Phase::Failed { "has failed" } else { "is closed" };
-            Err(Code::RigClosed.because(format!("the rig {name} {phase}{cause}")))
-        }
-        _ if state == DesiredState::Closed || rig.metadata.deletion_timestamp.is_some() => {
-            Err(Code::RigClosed.because(format!("the rig {name} is closed")))
-        }
-        _ if state != DesiredState::Running => {
-            Err(Code::RigAsleep
-                .because(format!("the rig {name} is {state}, as its spec asks; run `rigctl wake {name}`")))
-        }
-        _ => Ok(()),
+    let (name, state) = (rig.name_any(), check_live(rig).map(|()| rig.spec.state())?);
+    match state {
+        DesiredState::Running => Ok(()),
+        _ => Err(Code::RigAsleep
+            .because(format!("the rig {name} is {state}, as its spec asks; `rigctl wake {name}` wakes it"))),
     }
 }
 
@@ -128,10 +199,10 @@ fn not_ready(rig: &Rig) -> Refusal {
     let status = rig.status.clone().unwrap_or_default();
     let (code, otherwise) = match status.phase {
         Phase::Provisioning => (Code::Provisioning, "starting"),
-        Phase::Ready => (Code::Timeout, "waiting for its guest to answer"),
-        _ => (Code::Timeout, "waking"),
+        Phase::Ready => (Code::NotReady, "waiting for its guest to answer"),
+        _ => (Code::NotReady, "waking"),
     };
     let is_ready = rigs_crds::is_ready(&status.conditions);
     let message = if status.message.is_empty() || is_ready { otherwise } else { &status.message };
-    code.because(format!("rig/{}: {message}", rig.name_any()))
+    code.because(format!("rig/{}", rig.name_any())).quoting(message)
 }

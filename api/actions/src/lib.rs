@@ -1,11 +1,18 @@
 //! Acting on rigs. Actions are many and fast, so they never go through the store; each passes the [`Chokepoint`].
+//! The [`guard`] holds writes to records to the same rules.
 
+mod approvals;
 mod chokepoint;
 mod execution;
-mod json;
+pub mod guard;
+mod openapi;
+mod pass;
 mod refusal;
 mod routes;
 mod stream;
+mod takeover;
+mod target;
+mod terminal;
 
 pub use chokepoint::Chokepoint;
 pub use routes::router;

@@ -1,19 +1,30 @@
-//! Why an action was not taken.
+//! Why an action was not taken, or did not work.
 
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use rigs_records::ApiError;
+use rigs_verbs::fence;
+use serde_json::{Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Code {
     InvalidAction,
+    Denied,
+    /// A person has been asked and has not answered yet.
+    ApprovalPending,
+    ControlHeld,
     NotFound,
     RigClosed,
     /// Its spec keeps it parked or hibernated.
     RigAsleep,
+    Unsupported,
     /// It is still starting, and asking again will work.
     Provisioning,
+    /// It is waking or does not answer, and asking again may work.
+    NotReady,
     Timeout,
+    /// It was let through, and failed in the guest.
+    Failed,
     Unavailable,
 }
 
@@ -21,29 +32,64 @@ impl Code {
     pub fn describe(self) -> (&'static str, StatusCode) {
         match self {
             Self::InvalidAction => ("invalidAction", StatusCode::BAD_REQUEST),
+            Self::Denied => ("denied", StatusCode::FORBIDDEN),
+            Self::ApprovalPending => ("approvalPending", StatusCode::FORBIDDEN),
+            Self::ControlHeld => ("controlHeld", StatusCode::LOCKED),
             Self::NotFound => ("notFound", StatusCode::NOT_FOUND),
             Self::RigClosed => ("rigClosed", StatusCode::GONE),
             Self::RigAsleep => ("rigAsleep", StatusCode::CONFLICT),
+            Self::Unsupported => ("unsupported", StatusCode::UNPROCESSABLE_ENTITY),
             Self::Provisioning => (rigs_client::STILL_PROVISIONING, StatusCode::SERVICE_UNAVAILABLE),
-            Self::Timeout => (rigs_client::TIMED_OUT, StatusCode::GATEWAY_TIMEOUT),
+            Self::NotReady => (rigs_client::NOT_READY, StatusCode::SERVICE_UNAVAILABLE),
+            Self::Timeout => ("timeout", StatusCode::GATEWAY_TIMEOUT),
+            Self::Failed => ("failed", StatusCode::UNPROCESSABLE_ENTITY),
             Self::Unavailable => ("unavailable", StatusCode::SERVICE_UNAVAILABLE),
         }
     }
 
     pub fn because(self, message: impl Into<String>) -> Refusal {
-        Refusal { code: self, message: message.into() }
+        Refusal { code: self, message: message.into(), quoted: None, seq: None }
     }
 }
 
 #[derive(Debug)]
 pub struct Refusal {
     pub code: Code,
+    /// Our own words.
     pub message: String,
+    /// Words that may be the guest's.
+    pub quoted: Option<String>,
+    /// Its row in the audit log.
+    pub seq: Option<u64>,
+}
+
+impl Refusal {
+    pub fn quoting(self, text: impl Into<String>) -> Self {
+        Self { quoted: Some(text.into()).filter(|text| !text.is_empty()), ..self }
+    }
+
+    pub fn control_held(holder: String) -> Self {
+        let way_out = "actions that only observe still work; wait until it is released";
+        Code::ControlHeld.because(format!("{holder} holds control of this rig; {way_out}"))
+    }
+
+    /// As the action API gives it, for a model to read.
+    pub fn to_json(&self) -> Value {
+        let quoted = self.quoted.as_ref().map(|text| format!(":\n{}", fence::around(text))).unwrap_or_default();
+        let mut answer = json!({"ok": false, "error": {"code": self.code.describe().0, "message": format!("{}{quoted}", self.message)}});
+        self.seq.inspect(|seq| answer["seq"] = json!(seq));
+        answer
+    }
 }
 
 impl From<kube::Error> for Refusal {
     fn from(error: kube::Error) -> Self {
-        Code::Unavailable.because(format!("cannot read the rig's record: {error}"))
+        match error {
+            kube::Error::Api(status) if status.is_invalid() => Code::InvalidAction.because(status.message),
+            kube::Error::Api(status) if status.is_not_found() => Code::NotFound.because(status.message),
+            kube::Error::Api(status) => Code::Unavailable.because(status.message),
+            error => Code::Unavailable.because(format!("cannot reach the records: {error}")),
+        }
     }
 }
 
@@ -51,6 +97,7 @@ impl From<kube::Error> for Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let (reason, status) = self.code.describe();
-        ApiError::new(status, reason, self.message).into_response()
+        let quoted = self.quoted.map(|text| format!(": {text}")).unwrap_or_default();
+        ApiError::new(status, reason, self.message + &quoted).into_response()
     }
 }

@@ -1,11 +1,10 @@
-//! The HTTP routes beside the record API. The daemon puts its authentication in front of them.
+//! The HTTP routes beside the record API. The daemon puts its authentication and its table of roles in front of them.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
@@ -13,66 +12,121 @@ use futures::StreamExt;
 use http::StatusCode;
 use http::header::{CONNECTION, CONTENT_TYPE, UPGRADE};
 use hyper::upgrade::OnUpgrade;
-use rigs_client::{EXEC_PROTOCOL, TETHER_PATH};
-use rigs_controllers::Controllers;
-use rigs_protocol::exec::Exec;
-use rigs_protocol::frame;
-use serde_json::json;
+use kube::ResourceExt;
+use kube::api::ListParams;
+use rigs_access::Principal;
+use rigs_client::{EXEC_PROTOCOL, TETHER_PATH, WHOAMI_PATH, WhoAmI};
+use rigs_crds::{Grant, Rig, Surface};
+use rigs_verbs::{AccessRequest, Effect};
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use crate::chokepoint::{Action, Chokepoint, Outcome, Target};
+use crate::chokepoint::{Chokepoint, Intent};
 use crate::refusal::{Code, Refusal};
-use crate::{json, stream};
+use crate::target::{InConversation, Named, Target};
+use crate::terminal::BATCH_LIMIT;
+use crate::{openapi, stream};
 
-/// For a caller that gets one answer.
-const PATIENCE: Duration = Duration::from_secs(120);
 /// `rigctl` asks again, and meanwhile shows what the rig is doing.
 const BRIEF_PATIENCE: Duration = Duration::from_millis(500);
+const BODY_LIMIT: usize = 16 << 20;
 const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub fn router(chokepoint: Chokepoint, controllers: Arc<Controllers>) -> Router {
-    let of_a_rig = Router::new()
-        .route("/actions", post(act))
-        .route("/exec", post(exec))
-        .route("/touch", post(touch))
-        .route("/log", get(log))
-        .layer(DefaultBodyLimit::max(2 * frame::TO_GUEST))
-        .with_state(chokepoint);
-    Router::new()
-        .route(&format!("{TETHER_PATH}/{{token}}"), post(tether))
-        .route("/metrics", get(metrics))
-        .with_state(controllers)
-        .nest("/v1/workspaces/{workspace}/rigs/{rig}", of_a_rig)
-}
+type Door = State<Chokepoint>;
+type Who = Extension<Principal>;
 
-async fn start(
-    chokepoint: &Chokepoint,
-    target: &Target,
-    exec: Exec,
-    patience: Duration,
-) -> Result<crate::execution::Execution, Refusal> {
-    match chokepoint.act(target, Action::Exec(exec), patience).await? {
-        Outcome::Running(execution) => Ok(*execution),
-        Outcome::Done => Err(Code::Unavailable.because("the command was not started")),
-    }
-}
-
-async fn act(State(chokepoint): State<Chokepoint>, Path(target): Path<Target>, body: Bytes) -> Response {
-    let answer = async {
-        let (exec, stdin) = json::Request::parse(&body)?;
-        json::collect(start(&chokepoint, &target, exec, PATIENCE).await?, stdin).await
+pub fn router(chokepoint: Chokepoint) -> Router {
+    let (rig, conversation) =
+        ("/v1/workspaces/{workspace}/rigs/{rig}", "/v1/workspaces/{workspace}/conversations/{conversation}");
+    let on_named = async |door, who, Path(named), body| act(door, who, Target::Named(named), body).await;
+    let on_reused =
+        async |door, who, Path(place), body| act(door, who, Target::Reused(place, Surface::Terminal), body).await;
+    let control = |held| {
+        async move |State(door): Door, Extension(who): Who, Path(named)| door.set_control(&who, &named, held).await
     };
-    match answer.await {
-        Ok(answer) => Json(answer).into_response(),
-        Err(Refusal { code, message }) => {
-            let (code, status) = code.describe();
-            (status, Json(json!({"ok": false, "error": {"code": code, "message": message}}))).into_response()
-        }
+    Router::new()
+        .route("/v1/openapi.json", get(async || Json(openapi::description())))
+        .route(WHOAMI_PATH, get(whoami))
+        .route("/v1/workspaces/{workspace}/rigs", get(list))
+        .route(&format!("{rig}/actions"), post(on_named))
+        .route(&format!("{rig}/exec"), post(exec))
+        .route(&format!("{rig}/touch"), post(touch))
+        .route(&format!("{rig}/log"), get(log))
+        .route(&format!("{rig}/take"), post(control(true)))
+        .route(&format!("{rig}/release"), post(control(false)))
+        .route(&format!("{rig}/audit"), get(audit))
+        .route(&format!("{conversation}/terminal/actions"), post(on_reused))
+        .route(&format!("{conversation}/requests"), post(request_access))
+        .route(&format!("{TETHER_PATH}/{{token}}"), post(tether))
+        .route("/metrics", get(async |State(door): Door| ([(CONTENT_TYPE, METRICS_TYPE)], door.controllers.metrics())))
+        .layer(DefaultBodyLimit::max(BODY_LIMIT))
+        .with_state(chokepoint)
+}
+
+type Sent = Result<Bytes, axum::extract::rejection::BytesRejection>;
+
+fn parse(body: Sent) -> Result<Value, Refusal> {
+    let body =
+        body.map_err(|_| Code::InvalidAction.because(format!("the request is over {} MiB", BODY_LIMIT >> 20)))?;
+    serde_json::from_slice(&body)
+        .map_err(|error| Code::InvalidAction.because(format!("the action is not JSON: {error}")))
+}
+
+fn answer(outcome: Result<Value, Refusal>) -> Response {
+    match outcome {
+        Ok(result) => Json(result).into_response(),
+        Err(refusal) => (refusal.code.describe().1, Json(refusal.to_json())).into_response(),
     }
+}
+
+async fn act(State(door): Door, Extension(who): Who, target: Target, body: Sent) -> Response {
+    answer(match parse(body) {
+        Ok(Value::Array(batch)) if batch.len() > BATCH_LIMIT => {
+            Err(Code::InvalidAction.because(format!("a batch holds at most {BATCH_LIMIT} actions")))
+        }
+        Ok(Value::Array(batch)) => Ok(door.use_terminal_in_turn(&who, &target, &batch).await.into()),
+        Ok(action) => door.use_terminal(&who, &target, &action).await,
+        Err(refusal) => Err(refusal),
+    })
+}
+
+async fn request_access(
+    State(door): Door,
+    Extension(who): Who,
+    Path(place): Path<InConversation>,
+    body: Sent,
+) -> Response {
+    let asking = async {
+        let request = serde_path_to_error::deserialize(parse(body)?)
+            .map_err(|error| Code::InvalidAction.because(error.to_string()))?;
+        let AccessRequest { host, domain, port, reason, rig } = request;
+        place.check(&who)?;
+        let rig = match rig {
+            Some(rig) => door.get(&Named { workspace: place.workspace, rig }).await?,
+            None => {
+                // The request is for the rig that the next command will run in, so that one is opened now.
+                let opening = Intent {
+                    classes: &[rigs_crds::ActionClass::EnclosureControl],
+                    ..Intent::plain("open", Effect::Observes)
+                };
+                let target = Target::Reused(place, Surface::Terminal);
+                match door.locate(&who, &target).await? {
+                    Some(rig) => rig,
+                    None => door.pass(&who, &target, &opening, crate::terminal::PATIENCE).await?.rig,
+                }
+            }
+        };
+        let grant = Grant { rig_uid: String::new(), host, domain, port };
+        let text = door.request_access(&who, &rig, grant, &reason.unwrap_or_default(), true).await?;
+        Ok(json!({"ok": true, "rig": rig.name_any(), "text": text}))
+    };
+    answer(asking.await)
 }
 
 async fn exec(
-    State(chokepoint): State<Chokepoint>,
-    Path(target): Path<Target>,
+    State(door): Door,
+    Extension(who): Who,
+    Path(named): Path<Named>,
     upgrade: Option<Extension<OnUpgrade>>,
     headers: http::HeaderMap,
     body: Bytes,
@@ -82,26 +136,76 @@ async fn exec(
     let upgrade =
         upgrade.filter(|_| headers.get(UPGRADE).is_some_and(|it| it == EXEC_PROTOCOL)).ok_or_else(other_version)?;
     let exec = serde_json::from_slice(&body).map_err(|_| other_version())?;
-    tokio::spawn(stream::relay(upgrade.0, start(&chokepoint, &target, exec, BRIEF_PATIENCE).await?));
+    let pass = door.pass(&who, &Target::Named(named), &stream::intent(&exec, &body), BRIEF_PATIENCE).await?;
+    let execution = pass.exec(exec).await?;
+    tokio::spawn(stream::relay(upgrade.0, pass, execution));
     Ok((StatusCode::SWITCHING_PROTOCOLS, [(CONNECTION, "upgrade"), (UPGRADE, EXEC_PROTOCOL)]).into_response())
 }
 
-async fn touch(State(chokepoint): State<Chokepoint>, Path(target): Path<Target>) -> Result<(), Refusal> {
-    chokepoint.act(&target, Action::Touch, BRIEF_PATIENCE).await.map(drop)
+async fn touch(State(door): Door, Extension(who): Who, Path(named): Path<Named>) -> Result<(), Refusal> {
+    let intent =
+        Intent { classes: &[rigs_crds::ActionClass::EnclosureControl], ..Intent::plain("wake", Effect::Observes) };
+    door.pass(&who, &Target::Named(named), &intent, BRIEF_PATIENCE).await.map(drop)
 }
 
-async fn log(State(chokepoint): State<Chokepoint>, Path(target): Path<Target>) -> Result<Vec<u8>, Refusal> {
-    chokepoint.log(&target).await
+/// By name or by id, whether or not the record is still there.
+async fn log(State(door): Door, Extension(who): Who, Path(named): Path<Named>) -> Result<Vec<u8>, Refusal> {
+    let history = door.driver.history();
+    let id = door.id_of_recorded(&who, &named).await?.or_else(|| history.find(&named.workspace, &named.rig));
+    Ok(history.log(&id.ok_or_else(|| named.not_found())?))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reading {
+    after: u64,
+    follow: bool,
+}
+
+async fn audit(
+    State(door): Door,
+    Extension(who): Who,
+    Path(named): Path<Named>,
+    Query(reading): Query<Reading>,
+) -> Result<Body, Refusal> {
+    let known =
+        door.id_of_recorded(&who, &named).await?.or_else(|| door.driver.history().find(&named.workspace, &named.rig));
+    let id = match known {
+        Some(id) => Some(id.to_string()),
+        None => door
+            .audit
+            .find(&named.workspace, &named.rig)
+            .await
+            .map_err(|error| Code::Unavailable.because(error.to_string()))?,
+    };
+    let start = (door.audit, id.ok_or_else(|| named.not_found())?, reading.after);
+    Ok(Body::from_stream(futures::stream::try_unfold(start, move |(audit, id, after)| async move {
+        let rows = audit.after(&id, after, reading.follow).await?;
+        let lines: String = rows.iter().flat_map(|(_, line)| [line, "\n"]).collect();
+        anyhow::Ok(rows.last().map(|(last, _)| (lines, (audit, id, *last))))
+    })))
+}
+
+/// All that an agent learns of the rigs of other conversations.
+async fn list(State(door): Door, Extension(who): Who, Path(workspace): Path<String>) -> Result<Json<Value>, Refusal> {
+    let live = ListParams::default().fields("status.phase!=closed,status.phase!=failed");
+    let rigs = if rigs_crds::is_name(&workspace) { door.rigs(&workspace).list(&live).await?.items } else { Vec::new() };
+    let describe = |rig: &Rig| {
+        let (phase, controller) =
+            (rig.status.as_ref().map(|status| status.phase).unwrap_or_default(), door.controllers.seat(rig).holder());
+        json!({"name": rig.name_any(), "surface": rig.spec.surface, "phase": phase, "display": rig.spec.display(), "controller": controller, "yours": who.reaches(rig)})
+    };
+    Ok(Json(json!({"rigs": rigs.iter().map(describe).collect::<Vec<_>>()})))
+}
+
+async fn whoami(Extension(Principal { name, role, workspace, conversation, .. }): Who) -> Json<WhoAmI> {
+    Json(WhoAmI { name, role, workspace, conversation })
 }
 
 /// The answer never ends. When its caller goes, however that happens, the rigs that carry the token close.
-async fn tether(State(controllers): State<Arc<Controllers>>, Path(token): Path<String>) -> Body {
-    let held = controllers.tether(token);
+async fn tether(State(door): Door, Path(token): Path<String>) -> Body {
+    let held = door.controllers.tether(token);
     Body::from_stream(futures::stream::pending::<Result<Bytes, Infallible>>().inspect(move |_| {
         let _held = &held;
     }))
-}
-
-async fn metrics(State(controllers): State<Arc<Controllers>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, METRICS_TYPE)], controllers.metrics())
 }

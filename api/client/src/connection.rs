@@ -9,14 +9,15 @@ use std::{
 
 use bytes::Bytes;
 use http::{
-    HeaderValue, Request, Response, StatusCode,
+    HeaderMap, HeaderValue, Request, Response, StatusCode,
     header::{AUTHORIZATION, HOST},
 };
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::{body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
 
-use crate::{Error, Home, Result, launch};
+use crate::{AGENT_HEADER, CONVERSATION_HEADER, Error, Home, Result, TokenName, WORKSPACE_HEADER, launch};
 
 /// How often a request that met the rate limit is sent again, a second apart.
 const RATE_LIMIT_RETRIES: usize = 10;
@@ -39,7 +40,10 @@ pub struct Client(Arc<Shared>);
 
 struct Shared {
     home: Home,
-    authorization: HeaderValue,
+    /// The token, and whom it acts as.
+    headers: HeaderMap,
+    /// Whether it is meant to outlast a daemon, and so starts the next.
+    starts_daemons: bool,
     idle: Mutex<Vec<Connection>>,
 }
 
@@ -65,8 +69,38 @@ impl Client {
         let mut authorization =
             HeaderValue::try_from(format!("Bearer {}", token.trim())).map_err(|_| Error::MalformedToken)?;
         authorization.set_sensitive(true);
-        let idle = Mutex::new(vec![handshake(stream).await?]);
-        Ok(Self(Arc::new(Shared { home: home.clone(), authorization, idle })))
+        let (client, connection) = (
+            Self::with_headers(home, HeaderMap::from_iter([(AUTHORIZATION, authorization)])),
+            handshake(stream).await?,
+        );
+        client.idle().push(connection);
+        Ok(client)
+    }
+
+    /// For a daemon that is known to run.
+    pub fn with_headers(home: &Home, headers: HeaderMap) -> Self {
+        Self(Arc::new(Shared { home: home.clone(), headers, starts_daemons: false, idle: Mutex::default() }))
+    }
+
+    /// A client for a whole session of an agent's.
+    pub fn as_agent(&self, name: &str, conversation: &str, workspace: &str) -> Result<Self> {
+        let mut headers = self.0.headers.clone();
+        for (header, value) in
+            [(AGENT_HEADER, name), (CONVERSATION_HEADER, conversation), (WORKSPACE_HEADER, workspace)]
+        {
+            headers.insert(header, HeaderValue::try_from(value).map_err(|cause| Error::Request(cause.into()))?);
+        }
+        Ok(Self(Arc::new(Shared { home: self.home().clone(), headers, starts_daemons: true, idle: Mutex::default() })))
+    }
+
+    pub fn without_starting(&self) -> Self {
+        Self::with_headers(self.home(), self.0.headers.clone())
+    }
+
+    /// The one workspace of its token. The daemon's owner has none.
+    pub fn token_workspace(&self) -> Option<&str> {
+        TokenName::of(self.0.headers.get(AUTHORIZATION)?.to_str().ok()?.strip_prefix("Bearer ")?)
+            .map(|token| token.workspace)
     }
 
     pub fn home(&self) -> &Home {
@@ -106,8 +140,26 @@ impl Client {
         }
     }
 
+    /// Posts an action. A refusal comes back as its answer, `{"ok": false, …}`, whichever layer refused.
+    pub async fn act(&self, path: &str, action: Bytes) -> Result<Value> {
+        let (response, connection) =
+            self.exchange(Request::post(path).body(full(action)).map_err(Error::Request)?).await?;
+        let (status, body) = (response.status(), response.collect().await?.to_bytes());
+        self.idle().push(connection);
+        let answer =
+            serde_json::from_slice(&body).ok().filter(|answer: &Value| answer.is_array() || answer["ok"].is_boolean());
+        Ok(answer.unwrap_or_else(|| {
+            let code = if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+                "denied"
+            } else {
+                "unavailable"
+            };
+            json!({"ok": false, "error": {"code": code, "message": Error::refused(status, &body).to_string()}})
+        }))
+    }
+
     async fn exchange(&self, mut request: Request<Body>) -> Result<(Response<Incoming>, Connection)> {
-        request.headers_mut().insert(AUTHORIZATION, self.0.authorization.clone());
+        request.headers_mut().extend(self.0.headers.clone());
         request.headers_mut().insert(HOST, HeaderValue::from_static("localhost"));
         let mut connection = self.ready_connection().await?;
         Ok((connection.send_request(request).await?, connection))
@@ -119,6 +171,9 @@ impl Client {
             if connection.ready().await.is_ok() {
                 return Ok(connection);
             }
+        }
+        if self.0.starts_daemons {
+            return handshake(launch::dial_or_start(self.home())?).await;
         }
         // Only a new command starts a daemon; one that is under way must not undo a `rigctl stop`.
         handshake(launch::dial(self.home())?.ok_or(Error::Connection("it has stopped".into()))?).await

@@ -3,6 +3,7 @@
 mod connection;
 mod error;
 mod home;
+mod identity;
 mod launch;
 mod records;
 mod watch;
@@ -10,8 +11,9 @@ mod watch;
 pub use connection::{Body, Client, empty, full};
 pub use error::{Error, Refusal};
 pub use home::Home;
+pub use identity::*;
 pub use launch::{DETACHED_FLAG, READY_LINE};
-pub use records::{Collection, Query, rig_path};
+pub use records::{Collection, Query, conversation_path, rig_path};
 use serde::{Deserialize, Serialize};
 pub use watch::{Event, Watch};
 
@@ -29,7 +31,7 @@ pub const TETHER_PATH: &str = "/daemon/tethers";
 pub const EXEC_PROTOCOL: &str = "rigs-exec/1";
 /// The reasons for refusing an action that asking again can overcome.
 pub const STILL_PROVISIONING: &str = "provisioning";
-pub const TIMED_OUT: &str = "timeout";
+pub const NOT_READY: &str = "notReady";
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct DaemonInfo {

@@ -43,8 +43,16 @@ impl Query {
 
 /// The path of one of a rig's routes outside the record API, such as `exec`.
 pub fn rig_path(workspace: &str, rig: &str, route: &str) -> String {
-    let [workspace, rig] = [workspace, rig].map(|name| utf8_percent_encode(name, SEGMENT));
-    format!("/v1/workspaces/{workspace}/rigs/{rig}/{route}")
+    route_path(workspace, "rigs", rig, route)
+}
+
+pub fn conversation_path(workspace: &str, conversation: &str, route: &str) -> String {
+    route_path(workspace, "conversations", conversation, route)
+}
+
+fn route_path(workspace: &str, plural: &str, name: &str, route: &str) -> String {
+    let [workspace, name] = [workspace, name].map(|name| utf8_percent_encode(name, SEGMENT));
+    format!("/v1/workspaces/{workspace}/{plural}/{name}/{route}")
 }
 
 impl Client {

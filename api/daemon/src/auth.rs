@@ -1,43 +1,59 @@
-//! Nothing is served without a token, on the Unix socket either.
-
-use std::sync::Arc;
+//! Nothing is served without a token, on the Unix socket either, and nothing to a token that has been revoked.
 
 use axum::{
-    Router,
-    extract::{Request, State},
-    middleware::map_request_with_state,
+    Extension, Router,
+    body::{Body, HttpBody},
+    extract::{MatchedPath, RawPathParams, Request, State},
+    middleware::{Next, from_fn_with_state, map_request},
+    response::Response,
 };
-use http::{HeaderMap, StatusCode, header::AUTHORIZATION};
+use futures::StreamExt;
+use http::StatusCode;
+use rigs_access::{Denial, Principal, Tokens, routes};
 use rigs_records::ApiError;
-use ring::digest::{Digest, SHA256, digest};
 
-/// Who made a request. Every authenticated request carries one as an extension.
-#[derive(Clone, Debug)]
-pub struct Principal {
-    pub name: Arc<str>,
-}
-
-pub(crate) fn require_token(routes: Router, admin_token: &str) -> Router {
-    let admin = (digest(&SHA256, admin_token.as_bytes()), Principal { name: "admin".into() });
+pub(crate) fn require_token(routes: Router, tokens: Tokens) -> Router {
     let routes = routes.fallback(async || ApiError::no_such_path());
     // Giving the state now builds each route once, rather than for every request.
-    routes.layer(map_request_with_state(admin, authenticate)).with_state(())
+    routes.layer(from_fn_with_state(tokens, authenticate)).with_state(())
 }
 
-pub(crate) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(token)
+/// For the routes outside the record API, which has a guard of its own.
+pub(crate) fn require_role(routes: Router) -> Router {
+    routes.route_layer(map_request(authorize))
 }
 
-async fn authenticate(
-    State((hash, admin)): State<(Digest, Principal)>,
-    mut request: Request,
-) -> Result<Request, ApiError> {
-    // Comparing hashes lets the time taken say nothing about the token.
-    if bearer_token(request.headers()).is_none_or(|token| digest(&SHA256, token.as_bytes()).as_ref() != hash.as_ref()) {
-        let message = "the token is missing or not valid; check RIG_TOKEN, or run `rigctl kubeconfig` again";
-        return Err(ApiError::new(StatusCode::UNAUTHORIZED, "Unauthorized", message));
+fn unauthorized() -> ApiError {
+    let message = "the token is missing or not valid; check RIG_TOKEN, or run `rigctl kubeconfig` again";
+    ApiError::new(StatusCode::UNAUTHORIZED, "Unauthorized", message)
+}
+
+fn forbidden(why: String) -> ApiError {
+    ApiError::new(StatusCode::FORBIDDEN, "Forbidden", why)
+}
+
+async fn authenticate(State(tokens): State<Tokens>, mut request: Request, next: Next) -> Result<Response, ApiError> {
+    let who = tokens.identify(request.headers()).await.map_err(|denial| match denial {
+        Denial::Unknown => unauthorized(),
+        Denial::Forbidden(why) => forbidden(why),
+    })?;
+    request.extensions_mut().insert(who.clone());
+    if who.token.is_none() {
+        return Ok(next.run(request).await);
     }
-    request.extensions_mut().insert(admin);
-    Ok(request)
+    let response = tokio::select! { biased; response = next.run(request) => response, () = who.revoked() => return Err(unauthorized()) };
+    Ok(response.map(|body| match body.size_hint().exact() {
+        Some(_) => body,
+        None => Body::from_stream(body.into_data_stream().take_until(who.revoked())),
+    }))
+}
+
+async fn authorize(
+    Extension(who): Extension<Principal>,
+    route: MatchedPath,
+    parameters: RawPathParams,
+    request: Request,
+) -> Result<Request, ApiError> {
+    let workspace = parameters.iter().find_map(|(name, value)| (name == "workspace").then_some(value));
+    routes::check(&who, request.method().as_str(), route.as_str(), workspace).map(|()| request).map_err(forbidden)
 }

@@ -23,7 +23,7 @@ use tokio::{
     sync::mpsc,
 };
 
-use crate::{auth, listeners::Listeners, tls::SERVER_NAME};
+use crate::{listeners::Listeners, tls::SERVER_NAME};
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
@@ -63,7 +63,7 @@ impl Control {
         let (info, url, certificate) = (self.info.clone(), self.info.url.clone(), self.certificate_pem.clone());
         let stop = self.stop.clone();
         let show_kubeconfig = async move |headers: HeaderMap| {
-            kubeconfig(&url, &certificate, auth::bearer_token(&headers).unwrap_or_default())
+            kubeconfig(&url, &certificate, rigs_access::Tokens::bearer(&headers).unwrap_or_default())
         };
         let request_stop = async move |Query(request): Query<Stop>| {
             // If a stop is already under way, this caller waits for that one.

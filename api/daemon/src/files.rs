@@ -49,15 +49,15 @@ impl Ownership {
     }
 }
 
-pub(crate) fn admin_token(home: &Home) -> Result<String> {
-    let path = home.admin_token_file();
-    let token = read_or_create(&path, || {
+/// A random secret, made on first use.
+pub(crate) fn secret(path: &Path) -> Result<String> {
+    let token = read_or_create(path, || {
         let mut secret = [0; 32];
         SystemRandom::new().fill(&mut secret).map_err(|_| anyhow!("the system gave no random bytes"))?;
         Ok(format!("rig_{}\n", hex::encode(secret)))
     })?;
     if token.trim().len() < 32 {
-        bail!("{} is too short to be a token; delete it, and a new one is made", path.display());
+        bail!("{} is too short to be a secret; delete it, and a new one is made", path.display());
     }
     Ok(token.trim().into())
 }

@@ -12,8 +12,9 @@ mod tls;
 use std::{convert::Infallible, net::SocketAddr, num::NonZeroU32, sync::Arc};
 
 use anyhow::Result;
-pub use auth::Principal;
-use rigs_actions::Chokepoint;
+use rigs_access::Tokens;
+use rigs_actions::{Chokepoint, guard};
+use rigs_audit::Audit;
 use rigs_client::Home;
 use rigs_controllers::Controllers;
 use rigs_crds::LOCAL_HOST;
@@ -50,13 +51,17 @@ async fn wire(options: Options) -> Result<Infallible> {
 
     let driver = Qemu::open(&home.data, &home.cache)?;
     let controllers = Arc::new(Controllers::start(client.clone(), Arc::new(driver.clone()), LOCAL_HOST));
-    let actions = rigs_actions::router(Chokepoint::new(client, driver.clone()), controllers.clone());
+    let audit = Audit::open(&home.data.join("audit.db"))?;
+    let hash_key = files::secret(&home.data.join("hash.key"))?;
+    let chokepoint = Chokepoint::new(client.clone(), driver.clone(), controllers.clone(), audit, hash_key.as_bytes());
+    tokio::spawn(chokepoint.clone().forget_old_rows());
 
-    let admin_token = files::admin_token(home)?;
+    let tokens = Tokens::new(client, &files::secret(&home.admin_token_file())?);
     let listeners = Listeners::bind(home, options.listen).await?;
     let mut control = Control::new(&listeners)?;
-    let routes = rate_limit::limited(records, options.request_rate).merge(actions).merge(control.routes());
-    listeners.serve(auth::require_token(routes, &admin_token));
+    let records = rate_limit::limited(guard::guarded(records, chokepoint.clone()), options.request_rate);
+    let others = rigs_actions::router(chokepoint).merge(rigs_mcp::router(home.clone())).merge(control.routes());
+    listeners.serve(auth::require_token(records.merge(auth::require_role(others)), tokens));
     control.announce(options.detached)?;
 
     let stop = control.stop_requested().await;

@@ -27,8 +27,10 @@ use axum::{
 pub use error::ApiError;
 use http::{Method, StatusCode, header::CONTENT_TYPE};
 use rigs_store::Store;
+pub use write::read_body;
 
 use crate::request::Call;
+pub use crate::request::Subject;
 
 type Result<T, E = ApiError> = std::result::Result<T, E>;
 

@@ -26,6 +26,25 @@ pub(crate) struct Call {
     pub content_type: String,
 }
 
+/// What a request is about, for whoever must decide on it before it gets here. It is read by the same code.
+pub struct Subject {
+    pub kind: &'static Kind,
+    pub workspace: Option<String>,
+    pub name: Option<String>,
+    pub status: bool,
+    pub watch: bool,
+    pub dry_run: bool,
+}
+
+impl Subject {
+    /// `None` if the path is about no kind.
+    pub fn of(head: &Parts) -> Result<Option<Self>> {
+        let Some((kind, workspace, name, status)) = parse_path(head.uri.path()) else { return Ok(None) };
+        let Options { watch, dry_run, .. } = Options::parse(head.uri.query().unwrap_or_default())?;
+        Ok(Some(Self { kind, workspace, name, status, watch: watch && head.method == http::Method::GET, dry_run }))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Options {
     pub watch: bool,

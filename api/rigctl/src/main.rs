@@ -1,5 +1,6 @@
 //! `rigctl`: the command line, and the daemon behind it.
 
+mod agents;
 mod daemon;
 mod machines;
 mod records;
@@ -27,6 +28,8 @@ enum Command {
     #[command(flatten)]
     Records(records::Command),
     #[command(flatten)]
+    Agents(agents::Command),
+    #[command(flatten)]
     Daemon(daemon::Command),
 }
 
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Machines(command) => session::block_on(command.run(&global)),
         Command::Records(command) => session::block_on(command.run(&global)),
+        Command::Agents(command) => session::block_on(command.run(&global)),
         Command::Daemon(command) => command.run(&global),
     };
     outcome.unwrap_or_else(|error| terminal::report(&error))

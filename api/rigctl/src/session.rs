@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// The workspace to act in [default: default]
+    /// The workspace to act in [default: that of RIG_TOKEN, or else default]
     #[arg(short = 'n', long, visible_alias = "namespace", global = true)]
     pub workspace: Option<String>,
     /// Let this host emulate the CPU where no accelerator works: slower, and not a security boundary
@@ -52,7 +52,8 @@ impl Global {
                 hosts.patch::<Value>(LOCAL_HOST, &json!({"spec": {"allowEmulation": true}})).await?;
             }
         }
-        Ok(Session { client, workspace: self.workspace.clone().unwrap_or(DEFAULT_WORKSPACE.into()) })
+        let workspace = self.workspace.as_deref().or(client.token_workspace()).unwrap_or(DEFAULT_WORKSPACE).to_owned();
+        Ok(Session { client, workspace })
     }
 }
 

@@ -1,9 +1,9 @@
 //! Whether a rig's life is over, and why.
 
-use rigs_crds::{CloseReason, Condition, DesiredState, Phase, READY, Span};
+use rigs_crds::{CloseReason, Condition, DesiredState, Phase, READY, Rig, Span, opened_by_person};
 use rigs_driver::State;
 
-use super::{Situation, idle, restart};
+use super::{Situation, Surroundings, idle, restart};
 use crate::phase_of;
 use crate::records::is_deleted;
 
@@ -23,7 +23,7 @@ pub fn of(situation: &Situation) -> Option<Ending> {
     let conversation_ended =
         surroundings.conversation.as_ref().is_none_or(|now| known_conversation.is_some_and(|it| it != now));
     let (reason, message) = if surroundings.workspace_gone {
-        (CloseReason::WorkspaceGone, "its workspace is gone".to_owned())
+        (CloseReason::WorkspaceGone, "its workspace is gone, or its opener's token was revoked".to_owned())
     } else if is_deleted(rig) || rig.spec.state() == DesiredState::Closed {
         (CloseReason::Requested, String::new())
     } else if surroundings.untethered {
@@ -52,10 +52,22 @@ fn failure(&Situation { rig, machine, surroundings, .. }: &Situation) -> Option<
         Some(_) => None,
         // A new machine in its place would look like the old one with all its files lost.
         None if has_run => Some("its machine is no longer in the data directory".to_owned()),
+        None if opens_a_foreign_snapshot(rig, surroundings) => {
+            Some("another conversation's snapshot needs a person".to_owned())
+        }
         None => {
             let conditions = &surroundings.snapshot.as_ref()?.status.as_ref()?.conditions;
             let failed = |it: &&Condition| it.type_ == READY && it.reason == rigs_crds::FAILED;
             Some(format!("its snapshot failed: {}", conditions.iter().find(failed)?.message))
         }
     }
+}
+
+fn opens_a_foreign_snapshot(rig: &Rig, surroundings: &Surroundings) -> bool {
+    let saved = surroundings
+        .snapshot
+        .as_ref()
+        .and_then(|snapshot| snapshot.status.as_ref())
+        .filter(|status| status.id.is_some());
+    !opened_by_person(rig) && saved.is_some_and(|status| status.conversation != rig.spec.conversation)
 }

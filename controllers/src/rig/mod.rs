@@ -13,11 +13,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
 use kube::{ResourceExt, Result};
-use rigs_crds::{Conversation, Phase, Rig, RigSnapshot};
+use rigs_crds::{Phase, Rig, opening_token};
 use rigs_driver::Step;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
@@ -26,28 +26,22 @@ pub use self::events::DomainEvent;
 pub use self::plan::{Move, Situation, Surroundings, plan};
 use crate::mirror::{self, Mirror};
 use crate::records::{Records, is_deleted};
-use crate::{Context, id_of, phase_of, tether};
+use crate::{Context, id_of, phase_of};
 
 /// A step that ends within this time is never seen in the status, which saves a write and a round of the watch.
 const QUICK_STEP: Duration = Duration::from_millis(250);
 /// More than any real sequence of moves takes.
 const MAX_MOVES: usize = 16;
 
+/// `triggers` names the rigs whose surroundings have changed.
 pub async fn run(
     context: Arc<Context>,
     rigs: Mirror<Rig>,
-    conversations: Mirror<Conversation>,
-    snapshots: Mirror<RigSnapshot>,
+    triggers: impl Stream<Item = ObjectRef<Rig>> + Send + 'static,
     everything: mpsc::UnboundedReceiver<()>,
-    released_tethers: mpsc::UnboundedReceiver<String>,
 ) {
     let machines =
         mirror::stream(context.driver.changes()).map(|(_, it)| ObjectRef::new(&it.name).within(&it.workspace));
-    let all = rigs.clone();
-    let untethered = mirror::stream(released_tethers).flat_map(move |token| {
-        let tethered = all.all().into_iter().filter(move |rig| tether::token(rig) == Some(&token));
-        futures::stream::iter(tethered.map(|rig| ObjectRef::from_obj(&*rig)))
-    });
     let reconcile = async |rig: Arc<Rig>, context: Arc<Context>| {
         let started = Instant::now();
         let outcome = reconcile(&context, Rig::clone(&rig), plan).await;
@@ -56,9 +50,7 @@ pub async fn run(
     };
     rigs.controller()
         .reconcile_on(machines)
-        .reconcile_on(untethered)
-        .reconcile_on(rigs.naming(&conversations, |rig| rig.spec.conversation.as_deref()))
-        .reconcile_on(rigs.naming(&snapshots, |rig| rig.spec.from_snapshot.as_deref()))
+        .reconcile_on(triggers)
         .reconcile_all_on(mirror::stream(everything))
         .run(reconcile, mirror::retry, context)
         .for_each(async |_| {})
@@ -83,7 +75,10 @@ pub async fn reconcile(
         }) {
             Move::Rest(recheck) => return Ok(recheck),
             Move::SetDeadline(deadline) => driver.set_deadline(&id, deadline),
-            Move::Release => return records.hold(&rig, false).await.map(|_| None),
+            Move::Release => {
+                context.seats.forget(&rig);
+                return records.hold(&rig, false).await.map(|_| None);
+            }
             Move::Record(status) => {
                 for event in events::between(&rig, &status, surroundings.last_agent.as_deref()) {
                     records.publish(&rig, &event).await?;
@@ -126,12 +121,17 @@ async fn look_around(context: &Context<impl Records>, rig: &Rig) -> Result<Surro
     let (records, workspace, phase) = (&context.records, rig.namespace().unwrap_or_default(), phase_of(rig));
     let shutting_down = context.shutting_down.load(Ordering::SeqCst);
     let mut seen = Surroundings { host: context.host_name.clone(), shutting_down, ..Surroundings::default() };
+    let seat = context.seats.of(rig);
+    (seen.controller, seen.last_agent) = (seat.holder(), seat.last_agent());
     if phase.is_final() || phase == Phase::Closing {
         return Ok(seen);
     }
     if is_deleted(rig) {
         seen.workspace_gone = records.workspace_is_gone(&workspace).await?;
         return Ok(seen);
+    }
+    if let Some((name, uid)) = opening_token(rig) {
+        seen.workspace_gone = records.token_uid(&workspace, name).await?.is_none_or(|now| now != uid);
     }
     seen.untethered = context.tethers.has_let_go_of(rig);
     if let Some(name) = &rig.spec.conversation {

@@ -20,6 +20,7 @@ use tokio::time::sleep;
 use self::driver::FakeDriver;
 use self::store::FakeStore;
 use self::world::{NAMES, World};
+use crate::control::Seats;
 use crate::rig::{self, Move, Situation};
 use crate::tether::Tethers;
 use crate::{Context, id_of, phase_of, sweep};
@@ -40,7 +41,7 @@ impl Simulation {
     fn start_daemon(world: &World) -> Context<FakeStore> {
         let driver = Arc::new(FakeDriver(world.clone()));
         let clock = world.clone();
-        let context = Context::new(FakeStore(world.clone()), driver, "local", Tethers::new().0);
+        let context = Context::new(FakeStore(world.clone()), driver, "local", Tethers::new().0, Seats::new().0);
         Context { clock: Box::new(move || clock.now()), ..context }
     }
 

@@ -95,6 +95,10 @@ impl Records for FakeStore {
         self.request(|_| Ok(false)).await
     }
 
+    async fn token_uid(&self, _: &str, _: &str) -> Result<Option<String>> {
+        self.request(|_| Ok(None)).await
+    }
+
     async fn rig_ids(&self) -> Result<HashSet<Id>> {
         self.request(|state| Ok(state.rigs().values().map(|rig| id_of(&**rig)).collect())).await
     }

@@ -6,18 +6,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ReadyStatus, Size, Span, validation::formats};
 
+pub const DEFAULT_APPROVAL_TIMEOUT: Span = Span(std::time::Duration::from_secs(3600));
+
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(group = "rigs.dev", version = "v1alpha1", kind = "RigPolicy", namespaced)]
 #[kube(status = "ReadyStatus", derive = "PartialEq")]
 #[kube(doc = "Guardrails, default images and limits for a workspace.")]
 #[serde(rename_all = "camelCase")]
 pub struct RigPolicySpec {
-    /// Decisions by class of action. The strictest match wins.
+    /// Decisions on what agents do, by class of action. The strictest match wins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub guardrails: Vec<Guardrail>,
-    /// Denies every class. Default: false.
+    /// Denies agents every class. Default: false.
     pub read_only: Option<bool>,
+    /// How long a question waits for a person, and how long their answer holds. Default: 1h.
+    pub approval_timeout: Option<Span>,
     /// The images that rigs boot when they name none.
     pub images: Option<DefaultImages>,
     /// The folders of the host under which worktrees may lie, for everyone but the daemon's owner.

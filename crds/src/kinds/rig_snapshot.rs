@@ -30,6 +30,8 @@ pub struct RigSnapshotStatus {
     pub host: Option<String>,
     /// The surface of the rig that was saved.
     pub surface: Option<Surface>,
+    /// The conversation of the rig that was saved. No other conversation's agent can open it.
+    pub conversation: Option<String>,
     /// When it was taken.
     pub taken_at: Option<Time>,
     /// The disk space that it takes.

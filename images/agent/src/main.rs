@@ -1,7 +1,8 @@
-//! The guest agent. As process 1 it boots the machine and serves the host; run by name, it is one end of a file copy.
+//! The guest agent. As process 1 it boots the machine and serves the host; run by name, it moves files.
 
 mod account;
 mod boot;
+mod builtin;
 mod descriptor;
 mod exec;
 mod identity;
@@ -15,13 +16,11 @@ mod spawn;
 mod storage;
 mod tree;
 
-use std::fs::File;
 use std::io;
-use std::path::Path;
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use rigs_protocol::{PROBE, files};
+use rigs_protocol::PROBE;
 
 /// What outlives a session.
 struct Agent {
@@ -31,7 +30,7 @@ struct Agent {
 }
 
 fn main() -> ExitCode {
-    let outcome = if std::process::id() == 1 { init() } else { copy() };
+    let outcome = if std::process::id() == 1 { init() } else { builtin::run() };
     if let Err(error) = &outcome {
         eprintln!("{error:#}");
     }
@@ -57,18 +56,4 @@ fn init() -> anyhow::Result<()> {
         let (processes, keeper) = (process::Processes::start()?, keeper::Keeper::start()?);
         session::serve(Rc::new(Agent { processes, keeper, jobs: jobs::Jobs::default() })).await
     })
-}
-
-fn copy() -> anyhow::Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["pack", source] => {
-            // Rust's own stdout looks for line ends.
-            let out = File::from(rustix::io::dup(io::stdout())?);
-            let mut skipped = |path: &Path| eprintln!("skipped {}: not a file, folder or link", path.display());
-            Ok(files::pack(source.as_ref(), out, &mut skipped)?)
-        }
-        ["unpack", destination, name] => Ok(files::unpack(io::stdin().lock(), destination.as_ref(), name.as_ref())?),
-        _ => anyhow::bail!("usage: agent pack SOURCE | agent unpack DESTINATION NAME"),
-    }
 }

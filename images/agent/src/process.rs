@@ -16,6 +16,7 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use crate::account::{Account, Accounts};
+use crate::exec::Background;
 use crate::reaper::Reaper;
 use crate::spawn::{Failure, Program, spawn};
 use crate::tree::{Forest, Tree};
@@ -33,6 +34,7 @@ pub enum Kind {
 
 pub struct Processes {
     pub accounts: Accounts,
+    pub background: Background,
     pub null: File,
     reaper: Reaper,
     execs: Rc<Forest>,
@@ -43,6 +45,7 @@ impl Processes {
     pub fn start() -> io::Result<Self> {
         Ok(Self {
             accounts: Accounts::default(),
+            background: Background::default(),
             null: File::open("/dev/null")?,
             reaper: Reaper::start()?,
             execs: Rc::new(Forest::new("execs")?),
@@ -142,6 +145,10 @@ impl Process {
                 Ending::TimedOut
             }
         }
+    }
+
+    pub fn has_left_nothing(&self) -> bool {
+        self.tree.as_ref().is_none_or(Tree::is_empty)
     }
 
     pub async fn end_tree(&mut self) {

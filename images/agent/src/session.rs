@@ -53,6 +53,9 @@ async fn request(agent: Rc<Agent>, stream: mux::Stream) -> io::Result<()> {
     let mut frames = Frames::new(reader, frame::TO_GUEST);
     let outcome = match frames.next().await?.parse()? {
         Request::Exec(command) => return exec::run(&agent.processes, command, frames, writer).await,
+        Request::Background { pid, kill } => {
+            return reply(&mut writer, agent.processes.background.status(pid, kill).await).await;
+        }
         Request::Activity => return reply(&mut writer, agent.processes.activity()).await,
         Request::Identify { identity, entropy, now } => identity::assume(&identity, entropy, now),
         Request::SetHostName(name) => identity::set_host_name(&name),

@@ -42,6 +42,12 @@ pub enum Stdio {
     Detached,
 }
 
+pub const OUTPUT_FOLDER: &str = "/var/log/rigs";
+
+pub fn output_path(pid: u32) -> String {
+    format!("{OUTPUT_FOLDER}/{pid}.log")
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WindowSize {
     pub columns: u16,
@@ -74,9 +80,9 @@ pub enum Ending {
     Exited(u8),
     Signalled(u8),
     TimedOut,
+    /// It runs on, and writes to its [`output_path`].
     Detached {
         pid: u32,
-        output_path: String,
     },
     NotFound(String),
     NotExecutable(String),

@@ -30,6 +30,11 @@ pub enum Request {
     },
     /// Makes the running services equal to this list.
     Services(Vec<Service>),
+    /// Answered with how a detached command ended, or `None` while it runs. With `kill`, its tree is ended first.
+    Background {
+        pid: u32,
+        kill: bool,
+    },
     /// Answered with an [`Activity`].
     Activity,
 }

@@ -21,7 +21,7 @@ pub(super) async fn read_record(call: &Call, body: Body) -> Result<Value> {
     }
 }
 
-pub(super) async fn read(body: Body) -> Result<Bytes> {
+pub async fn read(body: Body) -> Result<Bytes> {
     if body.size_hint().lower() > READ_BEFORE_REFUSING as u64 {
         return Err(too_large());
     }

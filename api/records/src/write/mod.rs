@@ -9,6 +9,7 @@ mod patch;
 mod protobuf;
 
 use axum::{body::Body, response::Response};
+pub use body::read as read_body;
 use bytes::Bytes;
 use http::{HeaderValue, Method, StatusCode, header::WARNING};
 pub(crate) use patch::{JSON_PATCH, MERGE_PATCH};

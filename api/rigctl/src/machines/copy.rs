@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -58,8 +57,7 @@ impl Place {
 
     /// The name that the copy gets inside a folder. It never comes from the rig.
     fn name(&self) -> OsString {
-        let only_contents = self.path.as_os_str().as_bytes().ends_with(b"/.");
-        self.path.file_name().filter(|_| !only_contents).unwrap_or(".".as_ref()).to_owned()
+        files::name_of_copy(&self.path).to_owned()
     }
 }
 

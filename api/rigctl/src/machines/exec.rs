@@ -163,9 +163,9 @@ impl Options {
 
     fn conclude(&self, ending: Ending) -> Result<u8> {
         match (&ending, self.timeout) {
-            (Ending::Detached { pid, output_path }, _) => {
+            (Ending::Detached { pid }, _) => {
                 terminal::print(format_args!("{pid}\n"))?;
-                terminal::note(format_args!("its output goes to {output_path} in the rig"));
+                terminal::note(format_args!("its output goes to {} in the rig", wire::output_path(*pid)));
             }
             (Ending::TimedOut, Some(limit)) => _ = terminal::report(&anyhow!("the command timed out after {limit}")),
             _ => _ = ending.complaint().map(|complaint| terminal::report(&anyhow!("{complaint}"))),

@@ -16,6 +16,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use rigs_crds::{DesiredState, Span};
 
+pub use self::tty::termination;
 use crate::session::Global;
 use crate::terminal;
 
@@ -100,6 +101,6 @@ fn status_of(outcome: Result<u8>) -> ExitCode {
 }
 
 /// Enough to keep names and tokens apart.
-fn random_hex(length: usize) -> String {
+pub fn random_hex(length: usize) -> String {
     std::iter::repeat_with(|| fastrand::digit(16)).take(length).collect()
 }

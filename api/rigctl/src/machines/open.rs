@@ -181,13 +181,7 @@ pub async fn until_ready(session: &Session, rig: &Rig) -> Result<String> {
 
 /// The new rig's name follows from the conversation, so two commands at once still get one rig.
 async fn reuse(session: &Session, mut wanted: Rig) -> Result<String> {
-    let RigSpec { conversation, surface, .. } = &wanted.spec;
-    let kind = wanted.spec.engine().map_or(surface.to_string(), |engine| engine.to_string());
-    let conversation = conversation.as_deref().unwrap_or_default();
-    let stem: String = conversation.chars().take(40).collect();
-    let name =
-        format!("{}-{}-{kind}", stem.trim_end_matches(['-', '.']), &rigs_images::key(&[conversation.as_bytes()])[..4]);
-    wanted.metadata.name = Some(name);
+    wanted.metadata.name = Some(rigs_controllers::name_in_conversation(&wanted.spec, 1));
     let existing = async || {
         let rigs: Vec<Rig> = session.records(Kind::of::<Rig>()).items(&Query::default()).await?;
         anyhow::Ok(rigs_controllers::reusable(&rigs, &wanted.spec).cloned())

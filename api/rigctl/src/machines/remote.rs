@@ -8,7 +8,7 @@ use http::Request;
 use http::header::{CONNECTION, UPGRADE};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use rigs_client::{EXEC_PROTOCOL, Error, STILL_PROVISIONING, TIMED_OUT, full};
+use rigs_client::{EXEC_PROTOCOL, Error, NOT_READY, STILL_PROVISIONING, full};
 use rigs_protocol::exec::{CHUNK, Ending, Exec, Input, Output, STDIN_WINDOW, WindowSize};
 use rigs_protocol::frame::{self, Frames};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -30,7 +30,7 @@ pub async fn when_ready<T>(mut ask: impl AsyncFnMut() -> rigs_client::Result<T>)
                 give_up = Instant::now() + PATIENCE;
                 refusal.message
             }
-            Err(Error::Refused(refusal)) if refusal.reason == TIMED_OUT && Instant::now() < give_up => refusal.message,
+            Err(Error::Refused(refusal)) if refusal.reason == NOT_READY && Instant::now() < give_up => refusal.message,
             outcome => return Ok(outcome?),
         };
         outcome = progress.during(message, ask()).await;

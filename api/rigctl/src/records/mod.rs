@@ -69,6 +69,11 @@ impl Command {
     }
 }
 
+/// As `rigctl get KIND`.
+pub async fn print_table(kind: &'static rigs_crds::Kind, global: &Global) -> Result<()> {
+    get::Get::table_of(target::Target { kind, name: None }).run(global).await
+}
+
 fn completion(shell: Shell) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut crate::Cli::command(), "rigctl", &mut script);

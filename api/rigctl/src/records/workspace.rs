@@ -5,11 +5,7 @@ use clap::Subcommand;
 use rigs_crds::Kind;
 use serde_json::json;
 
-use super::{
-    delete::delete_and_wait,
-    get::Get,
-    target::{Target, label},
-};
+use super::{delete::delete_and_wait, target::label};
 use crate::{session::Global, terminal};
 
 #[derive(Subcommand)]
@@ -28,7 +24,7 @@ impl Workspace {
     pub async fn run(self, global: &Global) -> Result<()> {
         let kind = Kind::namespace();
         match self {
-            Self::Ls => Get::table_of(Target { kind, name: None }).run(global).await?,
+            Self::Ls => super::print_table(kind, global).await?,
             Self::Create { name } => {
                 global.connect().await?.records(kind).create(&json!({"metadata": {"name": name}})).await?;
                 terminal::announce(format_args!("{} created", label(kind, &name)));

@@ -49,9 +49,21 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     ExitCode::FAILURE
 }
 
+fn acts(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The same JSON, with the characters escaped that JSON allows as they are and a terminal acts on.
+pub fn printable_json(json: &str) -> Cow<'_, str> {
+    let escaped = |c: char| c != '\n' && acts(c);
+    if !json.contains(escaped) {
+        return json.into();
+    }
+    json.chars().map(|c| if escaped(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+}
+
 /// Escapes whatever would move the cursor, change the terminal or reorder the text.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(acts) {
         return text.into();
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rigs_driver::{SleepCause, State};
-use rigs_protocol::Request;
-use rigs_protocol::exec::Exec;
+use rigs_protocol::exec::{Ending, Exec};
+use rigs_protocol::{Activity, Request};
 use tokio::time::{Instant, timeout};
 
 use super::{Machine, Status};
@@ -94,6 +94,16 @@ impl Drop for User {
 impl Lease {
     pub async fn exec(&self, exec: Exec) -> Result<ExecStream> {
         self.guest.exec(exec).await
+    }
+
+    /// How a detached command ended, or `None` while it runs.
+    pub async fn background(&self, pid: u32, kill: bool) -> Result<Option<Ending>> {
+        self.guest.ask(Request::Background { pid, kill }).await
+    }
+
+    /// Returns once the guest has taken up everything that was sent before.
+    pub async fn round_trip(&self) -> Result<()> {
+        self.guest.ask::<Activity>(Request::Activity).await.map(drop)
     }
 
     /// What happened to the machine since the last action, once.

@@ -13,6 +13,7 @@ use rigs_protocol::mux::Stream;
 use tokio::io::{ReadHalf, WriteHalf};
 use tokio::sync::{Mutex, watch};
 
+pub use self::detached::Background;
 use self::plumbing::Plumbing;
 pub use self::plumbing::pipe;
 use crate::process::{Kind, Process, Processes};
@@ -58,7 +59,7 @@ pub async fn run(processes: &Processes, exec: Exec, input: FromHost, output: Wri
 fn start(processes: &Processes, exec: &Exec) -> Result<(Process, Plumbing), Ending> {
     let account = processes.accounts.find(exec.user.as_deref()).map_err(Ending::Failed)?;
     if exec.stdio == Stdio::Detached {
-        return Err(detached::start(processes, exec, &account));
+        return Err(Ending::Detached { pid: processes.background.start(processes, exec, &account)? });
     }
     let (plumbing, ends) = Plumbing::new(exec.stdio, &account)
         .map_err(|error| Ending::Failed(format!("cannot connect the command's input and output: {error}")))?;

@@ -8,6 +8,7 @@ mod pack;
 mod tests;
 mod unpack;
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 
@@ -37,6 +38,12 @@ enum Entry<'a> {
         mode: u16,
     },
     EndOfFolder,
+}
+
+/// The name that a copy of `source` gets inside a folder. `FOLDER/.` stands for what is in the folder.
+pub fn name_of_copy(source: &Path) -> &OsStr {
+    let only_contents = source.as_os_str().as_encoded_bytes().ends_with(b"/.");
+    source.file_name().filter(|_| !only_contents).unwrap_or(".".as_ref())
 }
 
 fn at(path: &Path, error: impl Into<io::Error>) -> io::Error {

@@ -1,0 +1,75 @@
+//! Who a request comes from.
+
+use std::collections::BTreeMap;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use kube::ResourceExt;
+use rigs_crds::{OPENER_ANNOTATION, OWNER_NAME, Rig, Role, TOKEN_ANNOTATION, opened_by_person};
+
+#[derive(Clone)]
+pub struct Principal {
+    pub name: String,
+    pub role: Role,
+    /// `None` for the daemon's owner, who is an admin of every workspace.
+    pub workspace: Option<String>,
+    /// An agent's, and only an agent's.
+    pub conversation: Option<String>,
+    /// The agent picked its conversation's name itself, so being in it proves nothing about who else is.
+    pub chose_conversation: bool,
+    /// `NAME/UID` of the RigToken behind it. An agent that a person started has that person's.
+    pub token: Option<String>,
+    pub(crate) revocation: Shared<BoxFuture<'static, ()>>,
+}
+
+impl Principal {
+    pub fn owner() -> Self {
+        let (name, revocation) = (OWNER_NAME.to_owned(), std::future::pending().boxed().shared());
+        Self {
+            name,
+            role: Role::Admin,
+            workspace: None,
+            conversation: None,
+            chose_conversation: false,
+            token: None,
+            revocation,
+        }
+    }
+
+    pub fn is_owner(&self) -> bool {
+        self.workspace.is_none() && self.role == Role::Admin
+    }
+
+    pub fn is_agent(&self) -> bool {
+        self.role == Role::Agent
+    }
+
+    pub fn belongs_to(&self, workspace: &str) -> bool {
+        self.workspace.as_deref().map_or(self.is_owner(), |own| own == workspace)
+    }
+
+    /// Resolves when its token is revoked.
+    pub fn revoked(&self) -> impl Future<Output = ()> + use<> {
+        self.revocation.clone()
+    }
+
+    /// Whether it may act on this rig of its workspace at all.
+    pub fn reaches(&self, rig: &Rig) -> bool {
+        let opener_is_trusted = match opened_by_person(rig) {
+            true => !self.chose_conversation,
+            false => rig.annotations().get(TOKEN_ANNOTATION) == self.token.as_ref(),
+        };
+        !self.is_agent() || (rig.spec.conversation == self.conversation && opener_is_trusted)
+    }
+
+    /// The annotations that say that this principal made a record.
+    pub fn marks(&self) -> BTreeMap<&'static str, Option<String>> {
+        [(OPENER_ANNOTATION, Some(format!("{}:{}", self.role, self.name))), (TOKEN_ANNOTATION, self.token.clone())]
+            .into()
+    }
+
+    /// Fits a label, whatever the conversation is called.
+    pub fn conversation_label(&self) -> Option<String> {
+        self.conversation.as_ref().map(|name| crate::digest(name)[..32].to_owned())
+    }
+}

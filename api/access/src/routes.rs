@@ -1,0 +1,62 @@
+//! Every route outside the record API, and who may call it. One that is not listed is the daemon's owner's alone.
+
+use rigs_crds::Role;
+
+use crate::Principal;
+
+pub struct Route {
+    pub method: &'static str,
+    pub path: &'static str,
+    /// `None` for the daemon's owner alone.
+    pub least_role: Option<Role>,
+    pub summary: &'static str,
+}
+
+const fn route(method: &'static str, path: &'static str, least_role: Option<Role>, summary: &'static str) -> Route {
+    Route { method, path, least_role, summary }
+}
+
+const ANYONE: Option<Role> = Some(Role::Agent);
+const PEOPLE: Option<Role> = Some(Role::Member);
+const OWNER: Option<Role> = None;
+
+#[rustfmt::skip]
+pub const ROUTES: &[Route] = &[
+    route("GET", "/v1/openapi.json", ANYONE, "This description"),
+    route("GET", "/v1/whoami", ANYONE, "The caller's name, role, workspace and conversation"),
+    route("GET", "/v1/workspaces/{workspace}/rigs", ANYONE, "The workspace's live rigs: surface, phase, display and controller"),
+    route("POST", "/v1/workspaces/{workspace}/rigs/{rig}/actions", ANYONE, "Take an action, or a batch of them"),
+    route("POST", "/v1/workspaces/{workspace}/conversations/{conversation}/terminal/actions", ANYONE, "The same on the conversation's terminal, which is opened if need be"),
+    route("POST", "/v1/workspaces/{workspace}/conversations/{conversation}/requests", ANYONE, "Ask a person for a host or a dev domain"),
+    route("POST", "/v1/workspaces/{workspace}/rigs/{rig}/exec", ANYONE, "Stream a command over an upgraded connection, for rigctl"),
+    route("POST", "/v1/workspaces/{workspace}/rigs/{rig}/touch", ANYONE, "Count as use, which wakes the rig"),
+    route("GET", "/v1/workspaces/{workspace}/rigs/{rig}/log", ANYONE, "The console, and the output of set-up and services"),
+    route("POST", "/v1/workspaces/{workspace}/rigs/{rig}/take", PEOPLE, "Take control"),
+    route("POST", "/v1/workspaces/{workspace}/rigs/{rig}/release", PEOPLE, "Release control"),
+    route("GET", "/v1/workspaces/{workspace}/rigs/{rig}/audit", PEOPLE, "The audit log, one JSON object a line; ?follow=true goes on"),
+    route("POST", "/mcp", ANYONE, "MCP over streamable HTTP"),
+    route("POST", "/daemon/tethers/{token}", ANYONE, "Keep the rigs that carry this token open while the request lasts"),
+    route("GET", "/daemon/info", ANYONE, "The daemon's pid, URL and version"),
+    route("GET", "/daemon/kubeconfig", PEOPLE, "A kubeconfig with the caller's own token"),
+    route("POST", "/daemon/stop", OWNER, "Stop the daemon"),
+    route("GET", "/metrics", OWNER, "Prometheus metrics"),
+];
+
+/// `path` is the route's pattern, and `workspace` what stands for `{workspace}` in it.
+pub fn check(who: &Principal, method: &str, path: &str, workspace: Option<&str>) -> Result<(), String> {
+    if workspace.is_some_and(|workspace| !who.belongs_to(workspace)) {
+        return Err(format!(
+            "{} has a role only in the workspace {}",
+            who.name,
+            who.workspace.as_deref().unwrap_or_default()
+        ));
+    }
+    // A method that the route lacks is refused by the route itself.
+    let listed = || ROUTES.iter().filter(|route| route.path == path);
+    match listed().find(|route| route.method == method).or(listed().next()).and_then(|route| route.least_role) {
+        _ if who.is_owner() => Ok(()),
+        Some(least) if who.role >= least => Ok(()),
+        Some(_) => Err(format!("the agent {} may not do this; it needs a person", who.name)),
+        None => Err("only the daemon's owner may do this".to_owned()),
+    }
+}

@@ -1,0 +1,133 @@
+//! From a request's token to its [`Principal`].
+
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use kube::api::{ObjectMeta, PostParams};
+use kube::core::DeserializeGuard;
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, ResourceExt};
+use rigs_client::{AGENT_HEADER, CONVERSATION_HEADER, TokenName, WORKSPACE_HEADER};
+use rigs_crds::{Conversation, ConversationSpec, DEFAULT_WORKSPACE, RigToken, Role, TOKEN_ANNOTATION, is_name};
+use tokio::sync::watch;
+
+use crate::Principal;
+
+pub enum Denial {
+    Unknown,
+    Forbidden(String),
+}
+
+/// Comparing hashes lets the time taken say nothing about a token.
+pub fn digest(text: &str) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes()))
+}
+
+#[derive(Clone)]
+pub struct Tokens {
+    records: Client,
+    owner_hash: Arc<str>,
+    changes: watch::Receiver<()>,
+}
+
+impl Tokens {
+    pub fn new(records: Client, owner_token: &str) -> Self {
+        let (changed, changes) = watch::channel(());
+        let events = watcher(Api::<DeserializeGuard<RigToken>>::all(records.clone()), watcher::Config::default());
+        tokio::spawn(events.default_backoff().for_each(move |_| {
+            changed.send_replace(());
+            std::future::ready(())
+        }));
+        Self { records, owner_hash: digest(owner_token).into(), changes }
+    }
+
+    pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+        let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then_some(token)
+    }
+
+    /// The record is read for every request, so a revoked token fails from the moment that its deletion returns.
+    pub async fn identify(&self, headers: &HeaderMap) -> Result<Principal, Denial> {
+        let token = Self::bearer(headers).ok_or(Denial::Unknown)?;
+        let hash = digest(token);
+        if hash == *self.owner_hash {
+            return self.narrow(Principal::owner(), false, headers).await;
+        }
+        let TokenName { workspace, name } = TokenName::of(token).ok_or(Denial::Unknown)?;
+        let (api, mut changes) = (Api::<RigToken>::namespaced(self.records.clone(), workspace), self.changes.clone());
+        changes.mark_unchanged();
+        let record = valid(&api, name, &hash).await.ok_or(Denial::Unknown)?;
+        let (own_name, spec) = (name.to_owned(), &record.spec);
+        let revocation =
+            async move { while changes.changed().await.is_ok() && valid(&api, &own_name, &hash).await.is_some() {} };
+        let principal = Principal {
+            name: name.to_owned(),
+            role: spec.role,
+            workspace: Some(workspace.to_owned()),
+            conversation: (spec.role == Role::Agent).then(|| spec.conversation.clone().unwrap_or(name.to_owned())),
+            chose_conversation: false,
+            token: Some(format!("{name}/{}", record.uid().unwrap_or_default())),
+            revocation: revocation.boxed().shared(),
+        };
+        self.narrow(principal, spec.conversation.is_some(), headers).await
+    }
+
+    /// The headers of `rigctl mcp`: a person steps down to an agent, or an agent starts a conversation.
+    async fn narrow(&self, who: Principal, is_bound: bool, headers: &HeaderMap) -> Result<Principal, Denial> {
+        let name_in = |header| match headers.get(header).map(|value| value.to_str().ok().filter(|text| is_name(text))) {
+            Some(None) => {
+                Err(Denial::Forbidden(format!("{header} must be a name of lower-case letters, digits, `-` and `.`")))
+            }
+            given => Ok(given.flatten().map(String::from)),
+        };
+        let (agent, conversation, workspace) =
+            (name_in(AGENT_HEADER)?, name_in(CONVERSATION_HEADER)?, name_in(WORKSPACE_HEADER)?);
+        match (who.role, agent, conversation) {
+            (Role::Agent, _, Some(wanted)) if who.conversation.as_ref() != Some(&wanted) => {
+                if is_bound || !self.claim(&who, &wanted).await.unwrap_or(false) {
+                    let way_out = format!(
+                        "a person can admit it with `rigctl token create NAME --role agent --conversation {wanted}`"
+                    );
+                    return Err(Denial::Forbidden(format!(
+                        "the conversation {wanted} is not {}'s; {way_out}",
+                        who.name
+                    )));
+                }
+                Ok(Principal { conversation: Some(wanted), chose_conversation: true, ..who })
+            }
+            (Role::Member | Role::Admin, Some(name), conversation) => Ok(Principal {
+                role: Role::Agent,
+                workspace: who.workspace.clone().or(workspace).or(Some(DEFAULT_WORKSPACE.to_owned())),
+                conversation: conversation.or(Some(name.clone())),
+                name,
+                ..who
+            }),
+            _ => Ok(who),
+        }
+    }
+
+    /// A conversation is an agent's to use if it is new, or if that same token started it.
+    async fn claim(&self, who: &Principal, name: &str) -> kube::Result<bool> {
+        let workspace = who.workspace.as_deref().unwrap_or_default();
+        let conversations = Api::<Conversation>::namespaced(self.records.clone(), workspace);
+        if conversations.get_opt(name).await?.is_none() {
+            let tokens = Api::<RigToken>::namespaced(self.records.clone(), workspace).list(&Default::default()).await?;
+            if tokens.iter().any(|token| token.spec.conversation.clone().unwrap_or(token.name_any()) == name) {
+                return Ok(false);
+            }
+            let annotations = who.token.clone().map(|mark| [(TOKEN_ANNOTATION.to_owned(), mark)].into());
+            let metadata = ObjectMeta { name: Some(name.to_owned()), annotations, ..ObjectMeta::default() };
+            // Whoever wins a race to make it, the read below decides.
+            let _ = conversations
+                .create(&PostParams::default(), &Conversation { metadata, spec: ConversationSpec {}, status: None })
+                .await;
+        }
+        Ok(conversations.get(name).await?.annotations().get(TOKEN_ANNOTATION) == who.token.as_ref())
+    }
+}
+
+async fn valid(api: &Api<RigToken>, name: &str, hash: &str) -> Option<RigToken> {
+    api.get(name).await.ok().filter(|record| record.spec.hash == hash && record.metadata.deletion_timestamp.is_none())
+}

@@ -1,0 +1,77 @@
+//! Leave to carry out one action on one rig. It holds the rig awake, and is the only way to its guest.
+
+use std::sync::{Arc, Mutex};
+
+use rigs_access::Principal;
+use rigs_controllers::{Presence, Seat};
+use rigs_crds::Rig;
+use rigs_protocol::exec::Exec;
+use rigs_qemu::Lease;
+use rigs_verbs::Effect;
+use tokio::sync::OwnedRwLockReadGuard;
+
+use crate::execution::Execution;
+use crate::refusal::Refusal;
+
+/// Who the control lock takes this principal for. An agent is never the holder, whatever it is called.
+pub fn person(who: &Principal) -> Option<&str> {
+    (!who.is_agent()).then_some(&who.name)
+}
+
+pub struct Pass {
+    pub who: Principal,
+    pub rig: Rig,
+    /// Its row in the audit log.
+    pub seq: u64,
+    pub seat: Arc<Seat>,
+    lease: Arc<Lease>,
+    effect: Effect,
+    first_leave: Mutex<Option<OwnedRwLockReadGuard<()>>>,
+    _presence: Option<Presence>,
+}
+
+impl Pass {
+    pub fn new(
+        who: &Principal,
+        rig: Rig,
+        lease: Lease,
+        seat: Arc<Seat>,
+        effect: Effect,
+        leave: Option<OwnedRwLockReadGuard<()>>,
+        seq: u64,
+    ) -> Self {
+        if who.is_agent() {
+            seat.driven_by(&who.name);
+        }
+        let _presence = person(who).and_then(|person| seat.attend(person));
+        Self { who: who.clone(), rig, seq, seat, lease: lease.into(), effect, first_leave: leave.into(), _presence }
+    }
+
+    /// Sends something to the guest. An action of several steps is checked against the control lock at each.
+    pub async fn start<T>(&self, step: impl AsyncFnOnce(&Arc<Lease>) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        if self.effect == Effect::Observes {
+            return step(&self.lease).await;
+        }
+        let (person, first_leave) = (person(&self.who), self.first_leave.lock().unwrap().take());
+        let _leave = match first_leave {
+            Some(leave) => leave,
+            None => self.seat.leave_to_start(person).await.map_err(Refusal::control_held)?,
+        };
+        // One that has to wait its turn must not keep a takeover waiting.
+        let taken = async {
+            (self.seat.taken_from(person).await, tokio::time::sleep(std::time::Duration::from_millis(200)).await).0
+        };
+        tokio::select! { biased; started = step(&self.lease) => started, holder = taken => Err(Refusal::control_held(holder)) }
+    }
+
+    pub async fn exec(&self, mut exec: Exec) -> Result<Execution, Refusal> {
+        exec.env = self.rig.spec.env.clone().into_iter().chain(exec.env).collect();
+        self.start(async |lease| Execution::start(lease.clone(), exec).await).await
+    }
+
+    /// What has happened to the rig that this principal has not been told yet.
+    pub fn notices(&self) -> Vec<String> {
+        let control = self.who.is_agent().then(|| self.seat.news_for(&self.who.name)).flatten();
+        self.lease.take_notice().into_iter().chain(control).collect()
+    }
+}

@@ -1,0 +1,55 @@
+//! Taking and releasing control.
+
+use std::time::Duration;
+
+use rigs_access::Principal;
+use rigs_controllers::id_of;
+use rigs_crds::{Phase, Role};
+use rigs_verbs::Effect;
+use tokio::time::{sleep, timeout};
+
+use crate::Chokepoint;
+use crate::chokepoint::{Intent, check_live};
+use crate::refusal::Refusal;
+use crate::target::Named;
+
+/// The lock is in force at once. Neither a guest that does not answer nor a slow status may hold up saying so.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+impl Chokepoint {
+    pub(crate) async fn set_control(&self, who: &Principal, named: &Named, held: bool) -> Result<(), Refusal> {
+        let rig = self.get(named).await?;
+        check_live(&rig)?;
+        let (seat, intent) =
+            (self.controllers.seat(&rig), Intent::plain(if held { "take" } else { "release" }, Effect::Mutates));
+        let changed = match held {
+            true => seat.take(&who.name).await,
+            false => seat.release(&who.name, who.role == Role::Admin),
+        };
+        if let Err(holder) = changed {
+            let refusal = Refusal {
+                message: format!("{holder} holds control of this rig; they or an admin can release it"),
+                ..Refusal::control_held(holder)
+            };
+            return Err(self.record_refusal(who, &rig, &intent, refusal).await);
+        }
+        if held && rig.status.as_ref().is_some_and(|status| status.phase == Phase::Ready) {
+            // What has been sent is started before the guest answers this.
+            let _ =
+                timeout(PATIENCE, async { self.driver.lease(&id_of(&rig)).await.ok()?.round_trip().await.ok() }).await;
+        }
+        self.write_row(who, &rig, &intent, "ok").await?;
+        // The status is what the next daemon goes by.
+        let recorded = async {
+            while self
+                .get(named)
+                .await
+                .is_ok_and(|rig| rig.status.and_then(|status| status.controlled_by) != seat.holder())
+            {
+                sleep(Duration::from_millis(2)).await;
+            }
+        };
+        let _ = timeout(PATIENCE, recorded).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! Finding the rig that an action is for: by name, or as a conversation's, which is opened if need be.
+
+use kube::api::{ListParams, PostParams};
+use kube::{Api, ResourceExt};
+use rigs_access::Principal;
+use rigs_controllers::{id_of, name_in_conversation, reusable};
+use rigs_crds::{Rig, RigSpec, Surface, is_name};
+use rigs_driver::Id;
+use serde::Deserialize;
+
+use crate::Chokepoint;
+use crate::refusal::{Code, Refusal};
+
+#[derive(Clone, Deserialize)]
+pub struct Named {
+    pub workspace: String,
+    pub rig: String,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct InConversation {
+    pub workspace: String,
+    pub conversation: String,
+}
+
+#[derive(Clone)]
+pub enum Target {
+    Named(Named),
+    Reused(InConversation, Surface),
+}
+
+impl Target {
+    pub fn workspace(&self) -> &str {
+        match self {
+            Self::Named(Named { workspace, .. }) | Self::Reused(InConversation { workspace, .. }, _) => workspace,
+        }
+    }
+}
+
+impl Named {
+    pub fn of(rig: &Rig) -> Self {
+        Self { workspace: rig.namespace().unwrap_or_default(), rig: rig.name_any() }
+    }
+
+    pub fn not_found(&self) -> Refusal {
+        let Self { workspace, rig } = self;
+        Code::NotFound
+            .because(format!("rig {rig:?} not found in the workspace {workspace}; list the rigs to see their names"))
+    }
+}
+
+impl InConversation {
+    fn spec(&self, surface: Surface) -> RigSpec {
+        RigSpec { surface, conversation: Some(self.conversation.clone()), ..RigSpec::default() }
+    }
+
+    pub fn check(&self, who: &Principal) -> Result<(), Refusal> {
+        match &who.conversation {
+            _ if !is_name(&self.workspace) || !is_name(&self.conversation) => {
+                Err(Code::InvalidAction.because("that is not a conversation's name"))
+            }
+            Some(own) if *own != self.conversation => {
+                Err(Code::Denied.because(format!("{} acts only in the conversation {own}", who.name)))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Chokepoint {
+    pub(crate) fn rigs(&self, workspace: &str) -> Api<Rig> {
+        Api::namespaced(self.records.clone(), workspace)
+    }
+
+    /// Read afresh, so that an action never reaches the machine of an earlier rig of the same name.
+    pub(crate) async fn find(&self, named: &Named) -> Result<Option<Rig>, Refusal> {
+        // Both go into a path.
+        if !is_name(&named.workspace) || !is_name(&named.rig) {
+            return Ok(None);
+        }
+        Ok(self.rigs(&named.workspace).get_opt(&named.rig).await?)
+    }
+
+    pub(crate) async fn get(&self, named: &Named) -> Result<Rig, Refusal> {
+        self.find(named).await?.ok_or_else(|| named.not_found())
+    }
+
+    /// `None` if a conversation has no such rig yet.
+    pub(crate) async fn locate(&self, who: &Principal, target: &Target) -> Result<Option<Rig>, Refusal> {
+        let (place, surface) = match target {
+            Target::Named(named) => return self.get(named).await.map(Some),
+            Target::Reused(place, surface) => (place, *surface),
+        };
+        place.check(who)?;
+        let (wanted, cached) = (place.spec(surface), self.controllers.rigs_in(&place.workspace));
+        let Some(likely) = reusable(cached.iter().map(|rig| &**rig).filter(|rig| who.reaches(rig)), &wanted) else {
+            return Ok(None);
+        };
+        let fresh = self.find(&Named::of(likely)).await?;
+        Ok(fresh.filter(|rig| who.reaches(rig) && reusable([rig], &wanted).is_some()))
+    }
+
+    /// The name follows from the conversation, so of two calls at once, the second finds the first one's rig.
+    pub(crate) async fn open(&self, who: &Principal, place: &InConversation, surface: Surface) -> Result<Rig, Refusal> {
+        let (api, wanted) = (self.rigs(&place.workspace), place.spec(surface));
+        let _turn = self.creating.lock().await;
+        let members =
+            api.list(&ListParams::default().fields(&format!("spec.conversation={}", place.conversation))).await?.items;
+        if let Some(rig) = reusable(members.iter().filter(|rig| who.reaches(rig)), &wanted) {
+            return Ok(rig.clone());
+        }
+        // A closed rig keeps its name, so that its record and its audit log stay easy to find.
+        for name in (1..)
+            .map(|number| name_in_conversation(&wanted, number))
+            .filter(|name| members.iter().all(|rig| rig.name_any() != *name))
+        {
+            if self.is_named_by_a_rule(&place.workspace, &name).await? {
+                continue;
+            }
+            let mut rig = Rig::new(&name, wanted.clone());
+            self.vet_new_rig(who, &place.workspace, &mut rig).await?;
+            match api.create(&PostParams::default(), &rig).await {
+                Err(kube::Error::Api(status)) if status.is_already_exists() => {}
+                created => return Ok(created?),
+            }
+        }
+        unreachable!("the numbers do not end")
+    }
+
+    /// The id behind a name or an id, among the rigs that have a record.
+    pub(crate) async fn id_of_recorded(&self, who: &Principal, named: &Named) -> Result<Option<Id>, Refusal> {
+        let by_id =
+            || self.controllers.rigs_in(&named.workspace).into_iter().find(|rig| id_of(&**rig).as_str() == named.rig);
+        match self.find(named).await?.or_else(|| by_id().map(|rig| Rig::clone(&rig))) {
+            Some(rig) if who.reaches(&rig) => Ok(Some(id_of(&rig))),
+            // Whose a rig was is in its record, so an agent reads nothing of one that has none.
+            _ if who.is_agent() => Err(named.not_found()),
+            _ => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The MCP server. It is one more client of the daemon's HTTP API, always as an agent, so it can do nothing that the
+//! chokepoint has not allowed.
+
+mod http;
+mod server;
+mod stdio;
+mod tools;
+
+pub use http::router;
+pub use stdio::serve_stdio;

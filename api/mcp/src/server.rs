@@ -1,0 +1,208 @@
+//! Turning tool calls into requests, and their answers into text.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use bytes::Bytes;
+use http::Request;
+use rigs_client::{Client, Collection, Query, WHOAMI_PATH, WhoAmI, conversation_path, rig_path};
+use rigs_crds::{DEFAULT_WORKSPACE, Kind, Phase, Rig};
+use rigs_verbs::Verbs;
+use rigs_verbs::terminal::Terminal;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::{Map, Value, json};
+
+use crate::tools;
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+
+/// The agent that tool calls are made as.
+#[derive(Clone)]
+pub struct Agent {
+    pub client: Client,
+    pub workspace: String,
+    pub conversation: String,
+}
+
+/// Over HTTP there is no one agent: each request brings its own.
+#[derive(Clone)]
+pub struct Server(pub Option<Agent>);
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        #[expect(deprecated, reason = "it is the only way in which the protocol lets a server speak first")]
+        let capabilities = ServerCapabilities::builder().enable_tools().enable_logging().build();
+        ServerConfig::new(capabilities)
+            .with_server_info(Implementation::new("rigs", env!("CARGO_PKG_VERSION")))
+            .with_instructions(tools::instructions())
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(tools::all()))
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let of_request = || context.extensions.get::<http::request::Parts>()?.extensions.get::<Agent>();
+        let agent = self
+            .0
+            .as_ref()
+            .or_else(of_request)
+            .ok_or_else(|| ErrorData::internal_error("nobody is authenticated", None))?;
+        let mut arguments = call.arguments.unwrap_or_default();
+        let work = async {
+            Some(match &*call.name {
+                Terminal::TOOL => agent.act(&mut arguments).await,
+                tools::LIST => agent.list().await,
+                tools::CLOSE => agent.close(&mut arguments).await,
+                tools::REQUEST_ACCESS => {
+                    agent.post(conversation_path(&agent.workspace, &agent.conversation, "requests"), &arguments).await
+                }
+                _ => return None,
+            })
+        };
+        // Dropping the request hangs up, and the daemon then ends the command.
+        let outcome = tokio::select! {
+            outcome = work => outcome.ok_or_else(|| ErrorData::invalid_params(format!("there is no tool {:?}", call.name), None))?,
+            () = context.ct.cancelled() => Err(anyhow!("cancelled")),
+            never = agent.report_progress(&context) => never,
+        };
+        Ok(match outcome {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
+        }
+        .into())
+    }
+}
+
+fn take_rig(arguments: &mut Map<String, Value>) -> Result<Option<String>> {
+    match arguments.remove("rig") {
+        None | Some(Value::Null) => Ok(None),
+        Some(Value::String(name)) => Ok(Some(name).filter(|name| !name.is_empty())),
+        Some(_) => bail!("invalidAction: `rig` must be a rig's name"),
+    }
+}
+
+impl Agent {
+    pub async fn identify(client: Client) -> rigs_client::Result<Self> {
+        let WhoAmI { workspace, conversation, .. } = serde_json::from_slice(&client.call(get(WHOAMI_PATH)).await?)?;
+        Ok(Self {
+            client,
+            workspace: workspace.unwrap_or(DEFAULT_WORKSPACE.to_owned()),
+            conversation: conversation.unwrap_or_default(),
+        })
+    }
+
+    /// Only those of its own conversation.
+    pub fn rigs(&self) -> Collection {
+        self.client.records(Kind::of::<Rig>(), Some(&self.workspace))
+    }
+
+    async fn post(&self, path: String, arguments: &Map<String, Value>) -> Result<String> {
+        let answer = self.client.act(&path, serde_json::to_vec(arguments)?.into()).await?;
+        match (answer["text"].as_str(), &answer["error"]) {
+            (Some(text), _) => Ok(text.to_owned()),
+            (None, error) => bail!(
+                "{}: {}",
+                error["code"].as_str().unwrap_or_default(),
+                error["message"].as_str().unwrap_or_default()
+            ),
+        }
+    }
+
+    async fn act(&self, arguments: &mut Map<String, Value>) -> Result<String> {
+        let path = match take_rig(arguments)? {
+            Some(rig) => rig_path(&self.workspace, &rig, "actions"),
+            None => conversation_path(&self.workspace, &self.conversation, "terminal/actions"),
+        };
+        self.post(path, arguments).await
+    }
+
+    async fn overview(&self) -> Result<Vec<Value>> {
+        let mut listing: Value =
+            serde_json::from_slice(&self.client.call(get(&format!("/v1/workspaces/{}/rigs", self.workspace))).await?)?;
+        Ok(serde_json::from_value(listing["rigs"].take())?)
+    }
+
+    async fn list(&self) -> Result<String> {
+        let line = |rig: &Value| {
+            let text = |field: &str| rig[field].as_str().unwrap_or_default();
+            let display = rig["display"].as_object().map(|size| format!(", {}x{}", size["width"], size["height"]));
+            let controller = rig["controller"].as_str().map(|person| format!(", controlled by {person}"));
+            let whose = if rig["yours"] == true { "yours" } else { "another conversation's" };
+            format!(
+                "{}: {}, {}{}{}, {whose}",
+                text("name"),
+                text("surface"),
+                text("phase"),
+                display.unwrap_or_default(),
+                controller.unwrap_or_default()
+            )
+        };
+        let lines: Vec<_> = self.overview().await?.iter().map(line).collect();
+        Ok(if lines.is_empty() { "No rig is open. A *_use tool opens one.".to_owned() } else { lines.join("\n") })
+    }
+
+    async fn close(&self, arguments: &mut Map<String, Value>) -> Result<String> {
+        let name = match take_rig(arguments)? {
+            // A misspelt name must not close the wrong rig.
+            _ if !arguments.is_empty() => bail!("invalidAction: rig_close takes only `rig`"),
+            Some(name) => name,
+            None => {
+                let rigs = self.overview().await?;
+                match rigs
+                    .iter()
+                    .filter(|rig| rig["yours"] == true)
+                    .filter_map(|rig| rig["name"].as_str())
+                    .collect::<Vec<_>>()[..]
+                {
+                    [] => return Ok("This conversation has no rig open.".to_owned()),
+                    [only] => only.to_owned(),
+                    ref several => bail!("invalidAction: say which with `rig`: {}", several.join(", ")),
+                }
+            }
+        };
+        let mut rig: Option<Rig> = Some(self.rigs().patch(&name, &json!({"spec": {"state": "closed"}})).await?);
+        while rig.is_some_and(|rig| !rig.status.is_some_and(|status| status.phase.is_final())) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+            rig = self.rigs().find(&name).await?;
+        }
+        Ok(format!("Closed {name}. The next *_use call opens a new rig."))
+    }
+
+    /// Also keeps a client that resets its timeout on progress waiting through a long command.
+    async fn report_progress<Never>(&self, context: &RequestContext<RoleServer>) -> Never {
+        let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
+        let mut seconds = 0.0;
+        loop {
+            tokio::time::sleep(PROGRESS_EVERY).await;
+            seconds += PROGRESS_EVERY.as_secs_f64();
+            let starting = Query { fields: Some(format!("status.phase={}", Phase::Provisioning)), ..Query::default() };
+            let status = self.rigs().items::<Rig>(&starting).await.unwrap_or_default().pop().and_then(|rig| rig.status);
+            let mut progress = ProgressNotificationParam::new(token.clone(), seconds);
+            // After a restart the message quotes the guest's console.
+            progress.message =
+                status.map(|status| match (status.message.lines().next().unwrap_or_default(), status.progress) {
+                    (step, Some(percent)) => format!("{step} ({percent}%)"),
+                    (step, None) => step.to_owned(),
+                });
+            let _ = context.peer.notify_progress(progress).await;
+        }
+    }
+}
+
+fn get(path: &str) -> Request<Bytes> {
+    Request::get(path).body(Bytes::new()).expect("the path is made of names")
+}

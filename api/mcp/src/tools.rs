@@ -1,0 +1,75 @@
+//! The tools, as a model sees them. Every byte here is paid for in each of its requests.
+
+use rigs_verbs::terminal::Terminal;
+use rigs_verbs::{AccessRequest, Verbs, fence, flat_fields, flat_schema};
+use rmcp::model::{Tool, ToolAnnotations};
+use serde_json::{Map, Value, json};
+
+pub const LIST: &str = "rig_list";
+pub const CLOSE: &str = "rig_close";
+pub const REQUEST_ACCESS: &str = "rig_request_access";
+
+pub fn instructions() -> String {
+    format!("Rigs are disposable machines. A person can watch one and take it over. {}", fence::EXPLANATION)
+}
+
+fn tool(
+    name: &'static str,
+    description: String,
+    properties: Map<String, Value>,
+    required: &[&str],
+    annotations: ToolAnnotations,
+) -> Tool {
+    let mut schema =
+        Map::from_iter([("type".to_owned(), json!("object")), ("properties".to_owned(), properties.into())]);
+    if !required.is_empty() {
+        schema.insert("required".to_owned(), json!(required));
+    }
+    Tool::new(name, description, schema).with_annotations(annotations)
+}
+
+fn surface<V: Verbs>(what: &str) -> Tool {
+    let (verbs, mut properties) = flat_schema::<V>();
+    properties.insert("rig".to_owned(), json!({"type": "string"}));
+    let description = format!("{what} It is opened on first use and then reused; rig names another.\n{verbs}");
+    tool(
+        V::TOOL,
+        description,
+        properties,
+        &["action"],
+        ToolAnnotations::new().read_only(false).destructive(true).open_world(true),
+    )
+}
+
+pub fn all() -> Vec<Tool> {
+    let closed_world = || ToolAnnotations::new().open_world(false);
+    let rig = Map::from_iter([("rig".to_owned(), json!({"type": "string"}))]);
+    vec![
+        surface::<Terminal>("Use this conversation's Linux VM: Debian, with sudo. Its network reaches only allowed hosts."),
+        tool(LIST, "List the workspace's rigs.".into(), Map::new(), &[], closed_world().read_only(true)),
+        tool(
+            CLOSE,
+            "Destroy a rig and its files. rig may be left out if this conversation has only one.".into(),
+            rig,
+            &[],
+            closed_world().destructive(true).idempotent(true),
+        ),
+        tool(
+            REQUEST_ACCESS,
+            "Ask a person to let a rig reach host (on port; default 80 and 443), or to serve its port as domain (name.test).".into(),
+            flat_fields::<AccessRequest>(),
+            &[],
+            closed_world().destructive(false),
+        ),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    /// Half of what Playwright MCP spends on a browser alone is the budget for all five surfaces.
+    #[test]
+    fn the_schemas_leave_room_for_four_more_surfaces() {
+        let sizes: Vec<_> = super::all().iter().map(|tool| serde_json::to_string(tool).unwrap().len()).collect();
+        assert!(sizes.iter().sum::<usize>() + 4 * sizes[0] <= 21_857 / 2, "{sizes:?}");
+    }
+}
