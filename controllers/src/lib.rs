@@ -8,6 +8,7 @@
 //! | [`retention`] | Closed records, old logs and the cache |
 //! | [`snapshot`] | RigSnapshot |
 //! | [`conversation`] | Conversation |
+//! | [`network`] | EgressAllowlist, PortForward and DevDomain |
 //! | [`host`] | What this host can run |
 
 mod budget;
@@ -15,6 +16,7 @@ mod conversation;
 mod host;
 mod metrics;
 mod mirror;
+mod network;
 mod records;
 mod retention;
 mod rig;
@@ -24,8 +26,9 @@ mod snapshot;
 mod sweep;
 mod tether;
 
-use std::sync::Arc;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use kube::{Api, Client, Resource, ResourceExt};
@@ -52,6 +55,7 @@ struct Context<R = Cluster> {
     ledger: Ledger,
     metrics: Metrics,
     tethers: Arc<Tethers>,
+    egress: OnceLock<network::Enforcer>,
     shutting_down: AtomicBool,
     clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
 }
@@ -60,6 +64,7 @@ impl<R> Context<R> {
     fn new(records: R, driver: Arc<dyn Driver>, host_name: &str, tethers: Arc<Tethers>) -> Self {
         Self {
             tethers,
+            egress: OnceLock::new(),
             records,
             driver,
             host_name: host_name.to_owned(),
@@ -89,12 +94,13 @@ pub struct Controllers {
 }
 
 impl Controllers {
-    pub fn start(client: Client, driver: Arc<dyn Driver>, host_name: &str) -> Self {
+    pub fn start(client: Client, driver: Arc<dyn Driver>, host_name: &str, home: &Path) -> Self {
         let (tethers, released) = Tethers::new();
         let context = Arc::new(Context::new(Cluster::new(client.clone(), host_name), driver, host_name, tethers));
         let mut tasks = JoinSet::new();
         let rigs = Mirror::<Rig>::start(Api::all(client.clone()), &mut tasks);
         let hosts = Mirror::<RigHost>::start(Api::all(client.clone()), &mut tasks);
+        network::start(&context, &client, &rigs, home, &mut tasks);
         let snapshots = Mirror::<RigSnapshot>::start(Api::all(client.clone()), &mut tasks);
         let conversations = Mirror::<Conversation>::start(Api::all(client), &mut tasks);
         let (reconcile_all, everything) = mpsc::unbounded_channel();

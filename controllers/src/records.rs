@@ -101,7 +101,7 @@ pub fn is_deleted(record: &impl Resource) -> bool {
 }
 
 /// For a create that somebody else made first, or that a terminating workspace refuses.
-fn ignoring_refusal<T>(created: Result<T>) -> Result<Option<T>> {
+pub fn ignoring_refusal<T>(created: Result<T>) -> Result<Option<T>> {
     match created {
         Err(kube::Error::Api(status))
             if status.is_already_exists() || status.is_forbidden() || status.is_not_found() =>

@@ -20,7 +20,8 @@ pub fn descriptor_path(fd: RawFd) -> String {
 
 /// Makes a private file that takes this much disk space, without writing it.
 pub fn reserve(path: &std::path::Path, bytes: u64) -> io::Result<()> {
-    let file = std::os::unix::fs::OpenOptionsExt::mode(File::options().write(true).create_new(true), 0o600).open(path)?;
+    let file =
+        std::os::unix::fs::OpenOptionsExt::mode(File::options().write(true).create_new(true), 0o600).open(path)?;
     Ok(rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, bytes)?)
 }
 

@@ -28,6 +28,7 @@ pub struct Outputs {
     deadline: Option<Instant>,
     late_frames: u32,
     lease: Lease,
+    began: rigs_gate::Mark,
     _slot: rigs_qemu::ExecSlot,
 }
 
@@ -38,18 +39,24 @@ impl Execution {
             return Err(Code::InvalidAction.because(format!("the command and its variables are over {limit} MiB")));
         }
         let deadline = exec.timeout.and_then(|limit| Instant::now().checked_add(limit.saturating_add(GRACE)));
+        let began = lease.gate().refusals().mark();
         let Ok(ExecStream { output: frames, input, slot }) = lease.exec(exec).await else {
             return Err(Code::Unavailable.because(lease.explain_loss().await));
         };
         Ok(Self {
             notice: lease.take_notice(),
             input,
-            output: Outputs { frames, deadline, late_frames: 0, lease, _slot: slot },
+            output: Outputs { frames, deadline, late_frames: 0, lease, began, _slot: slot },
         })
     }
 }
 
 impl Outputs {
+    /// What the gate has refused since the command began, and how to allow it.
+    pub fn refusals(&self) -> Option<String> {
+        self.lease.gate().refusals().notice(self.began, || self.lease.owner().as_arguments())
+    }
+
     /// Parse the frame with [`message`].
     pub async fn next(&mut self) -> Result<Frame, Ending> {
         let now = Instant::now();

@@ -103,6 +103,6 @@ pub async fn collect(
         stderr,
         timed_out: ending == Ending::TimedOut,
         truncated,
-        notice,
+        notice: notice.into_iter().chain(output.refusals()).reduce(|first, second| format!("{first}\n{second}")),
     })
 }

@@ -27,6 +27,9 @@ pub async fn relay(upgrade: OnUpgrade, Execution { notice, mut input, mut output
             frame::send(&mut to_client, &Output::Notice(notice)).await?;
         }
         let ending = forward(&mut output, &mut to_client).await?;
+        for line in output.refusals().unwrap_or_default().lines() {
+            frame::send(&mut to_client, &Output::Notice(line)).await?;
+        }
         frame::send(&mut to_client, &Output::Ended(ending)).await
     };
     tokio::select! { _ = until_end => {}, () = until_hang_up => {} }

@@ -49,11 +49,12 @@ async fn wire(options: Options) -> Result<Infallible> {
     in_process::create_built_in_records(&client, options.allow_emulation).await?;
 
     let driver = Qemu::open(&home.data, &home.cache)?;
-    let controllers = Arc::new(Controllers::start(client.clone(), Arc::new(driver.clone()), LOCAL_HOST));
+    let controllers = Arc::new(Controllers::start(client.clone(), Arc::new(driver.clone()), LOCAL_HOST, &home.data));
     let actions = rigs_actions::router(Chokepoint::new(client, driver.clone()), controllers.clone());
 
     let admin_token = files::admin_token(home)?;
     let listeners = Listeners::bind(home, options.listen).await?;
+    let _hidden_from_guests = rigs_gate::OwnPort::new(listeners.address.port());
     let mut control = Control::new(&listeners)?;
     let routes = rate_limit::limited(records, options.request_rate).merge(actions).merge(control.routes());
     listeners.serve(auth::require_token(routes, &admin_token));

@@ -2,6 +2,7 @@
 
 mod daemon;
 mod machines;
+mod network;
 mod records;
 mod session;
 mod terminal;
@@ -25,6 +26,8 @@ enum Command {
     #[command(flatten)]
     Machines(machines::Command),
     #[command(flatten)]
+    Network(network::Command),
+    #[command(flatten)]
     Records(records::Command),
     #[command(flatten)]
     Daemon(daemon::Command),
@@ -37,6 +40,7 @@ fn main() -> ExitCode {
     let Cli { global, command } = Cli::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
     let outcome = match command {
         Command::Machines(command) => session::block_on(command.run(&global)),
+        Command::Network(command) => session::block_on(command.run(&global)),
         Command::Records(command) => session::block_on(command.run(&global)),
         Command::Daemon(command) => command.run(&global),
     };

@@ -84,7 +84,10 @@ pub async fn reconcile(
             Move::Rest(recheck) => return Ok(recheck),
             Move::SetDeadline(deadline) => driver.set_deadline(&id, deadline),
             Move::Release => return records.hold(&rig, false).await.map(|_| None),
-            Move::Record(status) => {
+            Move::Record(mut status) => {
+                if let Some(egress) = context.egress.get().filter(|_| status.phase == Phase::Ready) {
+                    status.egress = egress.report(&rig).await.or(status.egress);
+                }
                 for event in events::between(&rig, &status, surroundings.last_agent.as_deref()) {
                     records.publish(&rig, &event).await?;
                 }

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use kube::CustomResource;
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ReadyStatus,
+    ReadyStatus, Rig,
     validation::{Rule, Rules, formats},
 };
 
@@ -55,6 +55,14 @@ pub struct EgressRule {
     /// The IP address to dial for `host`, with no look-up.
     #[schemars(length(max = 45))]
     pub address: Option<String>,
+}
+
+impl EgressAllowlist {
+    pub fn applies_to(&self, rig: &Rig) -> bool {
+        let selects =
+            |selector: &RigSelector| selector.match_labels.iter().all(|(key, it)| rig.labels().get(key) == Some(it));
+        rig.may_bind(self) && self.spec.rig_selector.as_ref().map_or(self.spec.rig == rig.metadata.name, selects)
+    }
 }
 
 impl EgressRule {

@@ -44,6 +44,8 @@ pub struct RigStatus {
     pub resident_bytes: Option<u64>,
     /// The state of the rig's way out.
     pub egress: Option<EgressStatus>,
+    /// Ports on which the guest listens, and that are beyond the 16 that are forwarded automatically.
+    pub unforwarded_ports: Option<Vec<u16>>,
     /// `Ready` says whether the machine is in the state that the spec asks for, and if not, why.
     pub conditions: Vec<Condition>,
     /// The `metadata.generation` that this status describes.
@@ -99,8 +101,18 @@ super::spelled_as_in_records!(Phase, CloseReason, Backend);
 pub struct EgressStatus {
     /// Whether the gate is the machine's only way out.
     pub enforced: bool,
-    /// Connections that no rule allowed.
+    /// The rules in force, the baseline included.
+    pub rules: Vec<RuleInForce>,
+    /// The last 32 hosts and ports that were refused, the latest last.
     pub refused: Vec<Refusal>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct RuleInForce {
+    /// What is allowed: hosts, their ports, and any pinned address.
+    pub allow: String,
+    /// The EgressAllowlist, or the part of the baseline, that it comes from.
+    pub source: String,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -111,4 +123,8 @@ pub struct Refusal {
     pub port: u16,
     /// How often it asked.
     pub count: u64,
+    /// `noRule`, `privateAddress`, `forbiddenAddress`, `notTcp`, `unreadable`, `tooManyConnections` or `proxy`.
+    pub reason: Option<String>,
+    /// When it last asked.
+    pub time: Option<Time>,
 }

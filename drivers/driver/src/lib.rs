@@ -2,6 +2,7 @@
 //!
 //! A driver decides nothing. Controllers read an [`Observation`], plan, and submit one [`Step`] at a time.
 
+mod network;
 mod observation;
 mod step;
 
@@ -9,6 +10,7 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use futures::future::BoxFuture;
+pub use network::Network;
 pub use observation::{Depth, Hypervisor, Observation, Owner, Setback, SleepCause, State};
 use rigs_crds::{Backend, Surface};
 pub use rigs_images::Progress;
@@ -81,6 +83,11 @@ pub trait Driver: Send + Sync + 'static {
     fn observe(&self, machine: &Id) -> Option<Observation>;
 
     fn machines(&self) -> Vec<Observation>;
+
+    /// `None` also for a machine whose network the driver does not control.
+    fn network(&self, _machine: &Id) -> Option<Network> {
+        None
+    }
 
     /// Starts a step and returns at once; the observation shows it from now until it ends. While another step runs,
     /// only [`Step::Destroy`] is taken. Every step can be repeated.

@@ -14,6 +14,14 @@ pub struct Owner {
     pub name: String,
 }
 
+impl Owner {
+    /// How a `rigctl` command line names it.
+    pub fn as_arguments(&self) -> String {
+        let Self { workspace, name } = self;
+        if workspace == rigs_crds::DEFAULT_WORKSPACE { name.clone() } else { format!("-n {workspace} {name}") }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Observation {
     pub id: Id,

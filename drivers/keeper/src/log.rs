@@ -48,7 +48,8 @@ pub fn last_lines(folder: &Path, count: usize) -> String {
     let printable = |line: &str| line.trim().chars().filter(|it| !it.is_control()).take(200).collect::<String>();
     // What follows a panic's own line is a dump of registers.
     let dump = log.lines().rev().take(LONGEST_DUMP).position(|line| line.contains("Kernel panic")).unwrap_or(0);
-    let mut lines: Vec<_> = log.lines().rev().skip(dump).map(printable).filter(|line| !line.is_empty()).take(count).collect();
+    let mut lines: Vec<_> =
+        log.lines().rev().skip(dump).map(printable).filter(|line| !line.is_empty()).take(count).collect();
     lines.reverse();
     lines.join("\n")
 }

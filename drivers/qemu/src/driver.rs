@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use rigs_crds::Backend;
-use rigs_driver::{Capability, Driver, Findings, Id, Observation, Overhead, Owner, SavedSnapshot, Step};
+use rigs_driver::{Capability, Driver, Findings, Id, Network, Observation, Overhead, Owner, SavedSnapshot, Step};
 use rigs_images::{Cache, Report};
 use tokio::sync::{mpsc, watch};
 
@@ -50,6 +50,7 @@ impl Qemu {
         for folder in [&machines, &snapshots] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder.path())?;
         }
+        rigs_packages::remember_in(home.join("registries.json"));
         let cache = Cache::new(cache);
         let driver = Self(Arc::new(Host {
             spares: Spares::new(cache.clone(), machines.clone()),
@@ -160,6 +161,10 @@ impl Driver for Qemu {
 
     fn observe(&self, machine: &Id) -> Option<Observation> {
         self.0.machine(machine).map(|machine| machine.observe())
+    }
+
+    fn network(&self, machine: &Id) -> Option<Network> {
+        self.0.machine(machine).map(Machine::network)
     }
 
     fn machines(&self) -> Vec<Observation> {

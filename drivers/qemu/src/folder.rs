@@ -17,6 +17,7 @@ use rigs_crds::{Backend, Size, Surface};
 use rigs_driver::Id;
 use rigs_images::{kernel, recipe};
 use rigs_keeper::{Keeper, Stop};
+use rigs_packages::ImageSurvey;
 use rigs_platform::{files, host};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -56,16 +57,20 @@ pub struct Build {
     pub layers: usize,
     /// Whether RAM starts as [`MEMORY`]. After a cold boot it starts as zeroes.
     pub has_memory: bool,
+    /// What the image said of itself when its template was made.
+    #[serde(default)]
+    pub survey: ImageSurvey,
 }
 
 impl Build {
     pub fn new(surface: Surface, backend: Backend, shape: Shape) -> Self {
-        Self { surface, backend, shape, arguments: vm::hardware(backend, shape), layers: 1, has_memory: false }
+        let (arguments, survey) = (vm::hardware(backend, shape), ImageSurvey::default());
+        Self { surface, backend, shape, arguments, layers: 1, has_memory: false, survey }
     }
 
     /// The same disk on today's hardware, with no saved memory.
     pub fn for_cold_boot(&self) -> Self {
-        Self { layers: self.layers, ..Self::new(self.surface, self.backend, self.shape) }
+        Self { layers: self.layers, survey: self.survey.clone(), ..Self::new(self.surface, self.backend, self.shape) }
     }
 
     /// The files that a copy shares with its original.

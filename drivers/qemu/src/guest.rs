@@ -9,10 +9,10 @@ use anyhow::{Context, Result, anyhow};
 use rigs_protocol::exec::{Ending, Exec, Output};
 use rigs_protocol::frame::{self, Frames};
 use rigs_protocol::handshake::{self, Nonce};
-use rigs_protocol::mux::{self, MAX_STREAMS, Opener, Stream};
+use rigs_protocol::mux::{self, MAX_DIALS, MAX_STREAMS, Opener, Stream};
 use rigs_protocol::{Reply, Request};
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncWriteExt, BufStream, ReadHalf, WriteHalf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufStream, ReadHalf, WriteHalf};
 use tokio::net::UnixStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
@@ -26,6 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const FIRST_RING: Duration = Duration::from_millis(400);
 const LONGEST_RING: Duration = Duration::from_secs(8);
 const LONGEST_COMPLAINT: usize = 500;
+const LONGEST_OUTPUT: usize = 1 << 20;
 
 /// The agent speaks another version of the protocol.
 #[derive(Debug)]
@@ -42,6 +43,7 @@ pub struct Guest {
     opener: Opener,
     /// Execs may not take the last few streams, which the machine's own task needs.
     exec_slots: Arc<Semaphore>,
+    dial_slots: Arc<Semaphore>,
     ended: CancellationToken,
     clock_set: Arc<Mutex<Option<(Instant, SystemTime)>>>,
 }
@@ -82,7 +84,8 @@ impl Guest {
         let ended = CancellationToken::new();
         let guard = ended.clone().drop_guard();
         tokio::spawn(ended.clone().run_until_cancelled_owned(async move { (pump.await, drop(guard)) }));
-        Ok(Self { opener, exec_slots: Arc::new(Semaphore::new(MAX_STREAMS - 8)), ended, clock_set: Arc::default() })
+        let [exec_slots, dial_slots] = [MAX_STREAMS - 8, MAX_DIALS].map(|slots| Arc::new(Semaphore::new(slots)));
+        Ok(Self { opener, exec_slots, dial_slots, ended, clock_set: Arc::default() })
     }
 
     pub async fn ended(&self) {
@@ -125,15 +128,30 @@ impl Guest {
 
     /// Runs a command for its effect.
     pub async fn run(&self, exec: Exec) -> Result<Ending> {
-        let mut stream = self.exec(exec).await?;
+        Ok(self.output(exec).await?.0)
+    }
+
+    /// Runs a command for the start of its standard output.
+    pub async fn output(&self, exec: Exec) -> Result<(Ending, Vec<u8>)> {
+        let (mut stream, mut stdout) = (self.exec(exec).await?, Vec::new());
         let ending = async {
             loop {
-                if let Output::Ended(ending) = stream.output.next().await?.parse()? {
-                    return anyhow::Ok(ending);
+                match stream.output.next().await?.parse()? {
+                    Output::Ended(ending) => return anyhow::Ok((ending, stdout)),
+                    Output::Stdout(bytes) if stdout.len() < LONGEST_OUTPUT => stdout.extend(bytes),
+                    _ => {}
                 }
             }
         };
         timeout(PATIENCE, ending).await.context("the guest does not answer")?
+    }
+
+    /// `None` if nothing listens. Beyond the limit of connections at once, waits its turn.
+    pub async fn dial(&self, port: u16) -> Option<(Stream, OwnedSemaphorePermit)> {
+        let slot = self.dial_slots.clone().acquire_owned().await.ok()?;
+        let mut stream = self.opener.open().await.ok()?;
+        frame::send(&mut stream, &Request::Dial(port)).await.ok()?;
+        (stream.read_u8().await.ok()? == rigs_protocol::DIALLED).then_some((stream, slot))
     }
 
     /// Sends a request that carries the time.

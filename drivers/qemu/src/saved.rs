@@ -53,7 +53,7 @@ impl Unclaimed {
     async fn identify(scratch: Scratch, build: Build, mut vm: Vm, host_name: &str) -> Result<Self> {
         let identity = new_identity(host_name);
         let guest = vm.resume(&scratch).await?;
-        identify(&guest, identity.clone()).await?;
+        tokio::try_join!(identify(&guest, identity.clone()), furnish(&guest, &build))?;
         Ok(Self { scratch, build, vm, guest, identity })
     }
 }
@@ -68,4 +68,15 @@ pub fn new_identity(host_name: &str) -> Identity {
 
 pub async fn identify(guest: &Guest, identity: Identity) -> Result<()> {
     guest.tell_time(|now| Request::Identify { identity, entropy: random(), now }).await
+}
+
+/// Hands a guest the host's certificate authorities and mirrors. A template never gets them: it is shared.
+pub async fn furnish(guest: &Guest, build: &Build) -> Result<()> {
+    let files = rigs_packages::host_setup().await.guest_files.clone();
+    let request = Request::Furnish { authorities: rigs_packages::missing_authorities(&build.survey), files };
+    // A guest whose disk is full must start all the same.
+    if let Err(error) = guest.ask::<()>(request).await {
+        tracing::warn!("a guest did not take the host's authorities and mirrors: {error:#}");
+    }
+    Ok(())
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rigs_crds::{Backend, Surface};
 use rigs_images::{Cache, Entry, Report, initramfs, kernel, recipe};
 use rigs_keeper::{Keeper, Stop};
+use rigs_packages::{ImageSurvey, SURVEY_SCRIPT};
 use rigs_platform::{files, host, programs};
 use rigs_protocol::exec::{Ending, Exec};
 use tokio::process::Command;
@@ -59,7 +60,7 @@ impl Template {
         scratch.pin(image.path(), &[recipe::FILE]).await?;
 
         let build = Build::new(Surface::Terminal, kind.backend, kind.shape);
-        let recipe = format!("{FORMAT} {build:?} {} {WARM_UP}", vm::kernel_options(kind.backend));
+        let recipe = format!("{FORMAT} {build:?} {} {WARM_UP} {SURVEY_SCRIPT}", vm::kernel_options(kind.backend));
         let inputs = [recipe, qemu.version.clone(), host::cpu_description(), kernel.digest()?, image.digest()?];
         let inputs: Vec<_> = inputs.iter().map(String::as_bytes).chain([initramfs::AGENT]).collect();
         let make = async |target: PathBuf| {
@@ -99,6 +100,7 @@ async fn make(qemu: &Hypervisor, machines: &Folder, image: &Folder, mut build: B
     let mut vm = Vm::boot(qemu, &scratch, &build, Start::BootInto(&ram)).await?;
     let guest = vm.resume(&scratch).await?;
     identify(&guest, new_identity("template")).await?;
+    build.survey = ImageSurvey::parse(&guest.output(Exec::new(["sh", "-c", SURVEY_SCRIPT])).await?.1);
     let ending = guest.run(Exec::new(["sh", "-c", WARM_UP])).await?;
     ensure!(ending == Ending::Exited(0), "the image cannot run its shell: {ending:?}");
     vm.pause().await?;

@@ -7,10 +7,9 @@ use std::os::unix::fs::{chroot, symlink};
 use anyhow::{Context, Result};
 use rigs_protocol::{AGENT_PATH, disk};
 use rustix::mount::{MountFlags, mount_move};
-use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Resource, Rlimit};
 
-use crate::{identity, storage};
+use crate::{identity, network, storage};
 
 const NEW_ROOT: &str = "/new-root";
 
@@ -36,7 +35,7 @@ pub fn boot() -> Result<()> {
         symlink(format!("/proc/self/{target}"), format!("/dev/{name}"))?;
     }
     identity::mount_files()?;
-    raise_loopback()?;
+    network::configure()?;
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: Some(65_536), maximum: Some(524_288) })?;
     Ok(())
 }
@@ -78,18 +77,4 @@ fn switch_root() -> Result<()> {
     mount_move(".", "/")?;
     chroot(".")?;
     Ok(std::env::set_current_dir("/")?)
-}
-
-fn raise_loopback() -> Result<()> {
-    use std::os::fd::AsRawFd;
-    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
-    // SAFETY: all zeroes is a valid `ifreq`, which is what this ioctl reads.
-    let result = unsafe {
-        let mut request: libc::ifreq = std::mem::zeroed();
-        request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)
-    };
-    anyhow::ensure!(result == 0, "raising the loopback interface: {}", std::io::Error::last_os_error());
-    Ok(())
 }

@@ -12,8 +12,8 @@ use rigs_protocol::Activity;
 use rigs_protocol::exec::{Ending, Exec, Stdio};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
-use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::account::{Account, Accounts};
 use crate::reaper::Reaper;
@@ -34,6 +34,7 @@ pub enum Kind {
 pub struct Processes {
     pub accounts: Accounts,
     pub null: File,
+    pub last_start: watch::Sender<Instant>,
     reaper: Reaper,
     execs: Rc<Forest>,
     jobs: Rc<Forest>,
@@ -44,6 +45,7 @@ impl Processes {
         Ok(Self {
             accounts: Accounts::default(),
             null: File::open("/dev/null")?,
+            last_start: watch::Sender::new(Instant::now()),
             reaper: Reaper::start()?,
             execs: Rc::new(Forest::new("execs")?),
             jobs: Rc::new(Forest::new("jobs")?),
@@ -52,6 +54,10 @@ impl Processes {
 
     pub fn activity(&self) -> anyhow::Result<Activity> {
         self.execs.activity()
+    }
+
+    pub fn any_alive(&self) -> bool {
+        !(self.execs.is_empty() && self.jobs.is_empty())
     }
 
     pub fn spawn(&self, kind: Kind, exec: &Exec, account: &Account, stdio: [BorrowedFd; 3]) -> Result<Process, Ending> {
@@ -86,6 +92,7 @@ impl Processes {
             controls_terminal: matches!(exec.stdio, Stdio::Terminal(_)),
             tree_door: tree.door.as_fd(),
         });
+        self.last_start.send_replace(Instant::now());
         match spawned {
             Ok(pid) => Ok(Process { pid, exit: self.reaper.watch(pid), tree: Some(tree), forest: forest.clone() }),
             Err(failure) => {
@@ -102,6 +109,7 @@ fn environment<'a>(exec: &'a Exec, account: &'a Account) -> BTreeMap<&'a str, &'
         [("HOME", &**home), ("LANG", "C.UTF-8"), ("LOGNAME", name), ("PATH", PATH), ("SHELL", shell), ("USER", name)];
     let terminal = matches!(exec.stdio, Stdio::Terminal(_)).then_some(("TERM", "xterm-256color"));
     let mut env = BTreeMap::from(defaults);
+    env.extend(crate::network::VARIABLES);
     env.extend(terminal.into_iter().chain(exec.env.iter().map(|(name, value)| (&**name, &**value))));
     env
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWrite, BufStream};
 
 use crate::port::Port;
-use crate::{Agent, exec, identity, storage};
+use crate::{Agent, exec, identity, network, ports, storage};
 
 /// A virtio-serial port delivers at most one page for each read.
 const PAGE: usize = 4096;
@@ -54,6 +54,12 @@ async fn request(agent: Rc<Agent>, stream: mux::Stream) -> io::Result<()> {
     let outcome = match frames.next().await?.parse()? {
         Request::Exec(command) => return exec::run(&agent.processes, command, frames, writer).await,
         Request::Activity => return reply(&mut writer, agent.processes.activity()).await,
+        Request::Dial(port) => return ports::dial(port, frames.into_inner().unsplit(writer)).await,
+        Request::Ports(known) => tokio::select! {
+            ports = ports::changed(&agent.processes, known) => return reply(&mut writer, Ok(ports)).await,
+            _hang_up = frames.next() => return Ok(()),
+        },
+        Request::Furnish { authorities, files } => network::furnish(&authorities, &files),
         Request::Identify { identity, entropy, now } => identity::assume(&identity, entropy, now),
         Request::SetHostName(name) => identity::set_host_name(&name),
         Request::SetClock(now) => identity::set_clock(now),

@@ -61,6 +61,10 @@ impl Forest {
         Tree::create(self.root.path.join(self.made.get().to_string()))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.root.is_empty()
+    }
+
     pub fn release(&self, tree: Tree) {
         self.released.borrow_mut().push_front(tree);
     }

@@ -60,6 +60,11 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         Self(FramedRead::with_capacity(reader, codec, 512))
     }
 
+    /// Whatever was read beyond the last frame is lost.
+    pub fn into_inner(self) -> R {
+        self.0.into_inner()
+    }
+
     /// Cancel safe. Every conversation has a last message, so the end of the stream is an error.
     pub async fn next(&mut self) -> io::Result<Frame> {
         self.0.next().await.unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into())).map(Frame)

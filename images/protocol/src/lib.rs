@@ -21,6 +21,12 @@ pub const AGENT_PATH: &str = "/run/rigs/agent";
 /// Given this argument, the agent only prints it and powers off: proof that a guest runs on this accelerator.
 pub const PROBE: &str = "rigs-probe";
 
+/// The first byte of the answer to [`Request::Dial`].
+pub const DIALLED: u8 = 1;
+
+/// The most listening ports that are reported.
+pub const MAX_PORTS: usize = 256;
+
 /// The virtio-serial ports, by number. Port 0 is reserved for a console.
 #[derive(Clone, Copy, Debug)]
 pub enum Port {

@@ -14,11 +14,14 @@ use crate::frame::FROM_GUEST;
 /// The most streams that the host keeps open to one guest.
 pub const MAX_STREAMS: usize = 128;
 
+/// And beside them, the most connections to its ports.
+pub const MAX_DIALS: usize = 256;
+
 pub type Stream = Compat<yamux::Stream>;
 
 fn connection<T: AsyncRead + AsyncWrite + Unpin>(channel: T, mode: Mode) -> Connection<Compat<T>> {
     // Passing yamux's limit ends the session, so it leaves room for streams that are still closing.
-    let streams = 2 * MAX_STREAMS;
+    let streams = 2 * (MAX_STREAMS + MAX_DIALS);
     let mut config = Config::default();
     config.set_max_num_streams(streams).set_split_send_size(FROM_GUEST);
     config.set_max_connection_receive_window(Some(streams * yamux::DEFAULT_CREDIT as usize + (4 << 20)));

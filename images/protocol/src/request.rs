@@ -32,6 +32,15 @@ pub enum Request {
     Services(Vec<Service>),
     /// Answered with an [`Activity`].
     Activity,
+    /// Hands over the host's certificate authorities, in PEM, and files that are written where none exist yet.
+    Furnish {
+        authorities: String,
+        files: BTreeMap<String, String>,
+    },
+    /// Answered with the listening TCP ports, in order, as soon as they differ from these.
+    Ports(Option<Vec<u16>>),
+    /// Connects to a port. The stream goes on with [`crate::DIALLED`] and then the connection's bytes, or it ends.
+    Dial(u16),
 }
 
 /// The answer to a request; the error is a sentence for the user.

@@ -35,6 +35,12 @@ pub(super) fn admit_new(call: &Call, mut record: Value) -> Result<Admitted> {
     if call.kind.is_custom() {
         metadata["generation"] = 1.into();
     }
+    if call.kind == Kind::of::<rigs_crds::Rig>()
+        && (metadata["annotations"].is_null() || metadata["annotations"].is_object())
+        && metadata["annotations"].get(rigs_crds::OPENER_ANNOTATION).is_none()
+    {
+        metadata["annotations"][rigs_crds::OPENER_ANNOTATION] = "admin:admin".into();
+    }
     copy_field(&Value::Null, &mut record, "status");
     if call.kind == Kind::namespace() {
         (record["spec"], record["status"]) = (json!({"finalizers": ["kubernetes"]}), json!({"phase": "Active"}));

@@ -95,6 +95,7 @@ impl Shell {
 impl Run {
     pub async fn run(self, global: &Global) -> Result<u8> {
         let (exec, session) = (self.options.command(self.argv)?, global.connect().await?);
+        let allowed = self.wishes.allow.clone();
         let mut rig = self.wishes.record(Surface::Terminal)?;
         let _tether = if self.keep {
             rig.spec.env =
@@ -107,6 +108,7 @@ impl Run {
             Some(tether)
         };
         let name = super::open::open(&session, rig).await?;
+        crate::network::allow::grant(&session, &name, &allowed).await?;
         if self.keep {
             terminal::note(format_args!("rig/{name} stays open"));
             return self.options.attend(&session, &name, exec).await;

@@ -9,6 +9,7 @@ use http::StatusCode;
 use rigs_client::Query;
 use rigs_crds::{Engine, IdleTimeout, Kind, Phase, Resources, Rig, RigSpec, Size, Span, Surface, Worktree};
 
+use crate::network::allow;
 use crate::records::wait::{self, Goal};
 use crate::session::{Global, Session};
 use crate::terminal;
@@ -45,6 +46,9 @@ pub struct Wishes {
     /// A folder to copy in
     #[arg(long, value_name = "DIR")]
     worktree: Option<PathBuf>,
+    /// Let it connect to this host; without a port, on 80 and 443
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow: Vec<allow::Target>,
     /// Put a label on the record
     #[arg(short, long, value_name = "K=V", value_parser = pair)]
     label: Vec<(String, String)>,
@@ -127,10 +131,12 @@ impl Wishes {
 
 impl Open {
     pub async fn run(self, global: &Global) -> Result<()> {
+        let allowed = self.wishes.allow.clone();
         let (session, mut rig) = (global.connect().await?, self.wishes.record(self.surface)?);
         (rig.spec.engine, rig.spec.device, rig.spec.env) = (self.engine, self.device, self.env.into_iter().collect());
         let reuses = rig.metadata.name.is_none() && rig.spec.conversation.is_some() && rig.spec.from_snapshot.is_none();
         let name = if reuses { reuse(&session, rig).await? } else { open(&session, rig).await? };
+        allow::grant(&session, &name, &allowed).await?;
         terminal::print(format_args!("{name}\n"))
     }
 }

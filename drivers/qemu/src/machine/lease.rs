@@ -25,7 +25,7 @@ pub enum LeaseError {
 }
 
 pub struct Lease {
-    guest: Guest,
+    pub(super) guest: Guest,
     user: User,
 }
 
@@ -94,6 +94,14 @@ impl Drop for User {
 impl Lease {
     pub async fn exec(&self, exec: Exec) -> Result<ExecStream> {
         self.guest.exec(exec).await
+    }
+
+    pub fn gate(&self) -> &rigs_gate::Gate {
+        &self.user.0.wiring.gate
+    }
+
+    pub fn owner(&self) -> rigs_driver::Owner {
+        self.user.0.status.borrow().seen.owner.clone()
     }
 
     /// What happened to the machine since the last action, once.

@@ -1,6 +1,7 @@
 //! A rig's machine as everybody but its own task sees it: a status to watch, and a queue of orders.
 
 mod lease;
+mod network;
 mod sleep;
 mod snapshot;
 mod start;
@@ -27,6 +28,7 @@ pub struct Machine {
     status: watch::Sender<Status>,
     orders: mpsc::UnboundedSender<Order>,
     doomed: CancellationToken,
+    wiring: network::Wiring,
 }
 
 struct Status {
@@ -71,8 +73,8 @@ impl Machine {
         let (orders, inbox) = mpsc::unbounded_channel();
         let _ = orders.send(first);
         let (folder, status) = (host.machines.child(&id), watch::Sender::new(status));
-        let machine =
-            Arc::new(Self { id, folder, host: host.clone(), status, orders, doomed: CancellationToken::new() });
+        let (doomed, wiring) = (CancellationToken::new(), network::Wiring::new(&folder));
+        let machine = Arc::new(Self { id, folder, host: host.clone(), status, orders, doomed, wiring });
         tokio::spawn(task::run(machine.clone(), inbox));
         machine
     }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use rigs_driver::State;
 use rigs_protocol::Request;
 
+use super::network::NAMES;
 use super::task::Task;
 use crate::folder::{BUILD, Folder, STATE, Scratch};
 use crate::vm;
@@ -35,6 +36,7 @@ impl Task {
             vm.monitor.repause().await?;
         }
         captured?;
+        let _ = std::fs::copy(self.folder.file(NAMES), scratch.file(NAMES));
         scratch.sync().await?;
         scratch.keep_as(target)
     }

@@ -11,12 +11,13 @@ use rigs_keeper::{Keeper, Stop};
 use rigs_protocol::Request;
 use tokio::time::Instant;
 
+use super::network::NAMES;
 use super::task::{TENANCY, Task, Tenancy};
 use super::{Machine, lease};
 use crate::Hypervisor;
 use crate::driver::Host;
 use crate::folder::{BUILD, Build, MEMORY, STATE, Shape};
-use crate::saved::{Saved, Unclaimed, identify};
+use crate::saved::{Saved, Unclaimed, furnish, identify};
 use crate::template::Kind;
 use crate::vm::{self, Start, Vm};
 
@@ -138,7 +139,8 @@ impl Task {
         self.started = Instant::now();
         let boot = async {
             let mut vm = Vm::boot(&qemu, &self.folder, &self.build, Start::Boot).await?;
-            identify(&vm.resume(&self.folder).await?, self.tenancy.identity.clone()).await?;
+            let guest = vm.resume(&self.folder).await?;
+            tokio::try_join!(identify(&guest, self.tenancy.identity.clone()), furnish(&guest, &self.build))?;
             anyhow::Ok(vm)
         };
         match boot.await {
@@ -174,6 +176,7 @@ async fn from_snapshot(
     ensure!(allow_emulation || build.backend != Backend::QemuTcg, "the snapshot is emulated; pass --allow-emulation");
     let (clone, cold) =
         host.opener.open(Saved { folder: &folder, build: &build }, qemu, &host.machines, host_name).await?;
+    let _ = fs::copy(folder.file(NAMES), clone.scratch.file(NAMES));
     let notice = "the snapshot's memory no longer loads. Its files are here, and its processes were lost";
     Ok((clone, cold.then(|| notice.to_owned())))
 }

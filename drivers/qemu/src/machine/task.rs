@@ -54,7 +54,8 @@ pub struct Task {
 
 pub(super) async fn run(machine: Arc<Machine>, inbox: mpsc::UnboundedReceiver<Order>) {
     let span = tracing::info_span!("machine", id = %machine.id);
-    machine.doomed.run_until_cancelled(live(&machine, inbox).instrument(span)).await;
+    let life = futures::future::join(live(&machine, inbox), machine.watch_network());
+    machine.doomed.run_until_cancelled(life.instrument(span)).await;
 
     let owner = machine.status.borrow().seen.owner.clone();
     let destroy = async || {
@@ -227,6 +228,7 @@ impl Task {
     fn publish(&self, change: impl FnOnce(&mut super::Status)) {
         let Self { build, tenancy, vm, .. } = self;
         let shared_ram = vm.as_ref().and_then(|_| SharedRam::of(&self.folder));
+        self.machine.plug_in(build, vm.as_ref().map(|vm| vm.keeper.pid));
         self.machine.update(|status| {
             let seen = &mut status.seen;
             seen.hypervisor =

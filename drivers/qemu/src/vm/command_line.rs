@@ -21,7 +21,7 @@ use crate::guest::{BELL_SOCKET, SESSION_SOCKET};
 /// The name of the guest's RAM, on the command line and in saved state.
 pub const RAM: &str = "ram";
 /// The guest's frames go here. Until something connects, its link is down.
-const NETWORK_SOCKET: &str = "network.sock";
+pub const NETWORK_SOCKET: &str = "network.sock";
 
 pub enum Start<'a> {
     /// With no disks, just far enough to run the agent.

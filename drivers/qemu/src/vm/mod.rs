@@ -21,7 +21,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use self::command_line::node;
-pub use self::command_line::{CommandLine, Start, hardware, kernel_options};
+pub use self::command_line::{CommandLine, NETWORK_SOCKET, Start, hardware, kernel_options};
 pub use self::monitor::Monitor;
 use self::stream::PAGE;
 use crate::folder::{BUILD, Build, Folder, layer};

@@ -35,7 +35,9 @@ impl Kit {
         // Only a restarted rig shows how a guest is booted.
         home.open("model", "");
         kill(home.hypervisor("model"), Signal::KILL);
-        eventually("it has restarted", || Some(home.status("model")).filter(|it| it["restarts"] == 1 && it["phase"] == "ready"));
+        eventually("it has restarted", || {
+            Some(home.status("model")).filter(|it| it["restarts"] == 1 && it["phase"] == "ready")
+        });
         let pid = home.hypervisor("model");
         let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap();
         let after = |option| line.split('\0').skip_while(|word| *word != option).nth(1).unwrap().to_owned();
@@ -44,7 +46,8 @@ impl Kit {
         let mut folders = home.machine_folders().into_iter().map(|name| home.data.join("machines").join(name));
         let template = folders.find(|folder| folder.join("state").exists()).unwrap();
         home.program("cp").args(["-r", "--sparse=always", "--no-preserve=mode"]).args([&template, &folder]).run().ok();
-        fs::write(folder.join("initrd"), fs::read(after("-initrd").replace("self", &pid.to_string())).unwrap()).unwrap();
+        fs::write(folder.join("initrd"), fs::read(after("-initrd").replace("self", &pid.to_string())).unwrap())
+            .unwrap();
         home.program("sync").run().ok();
         home.rigctl("close model").ok();
 
@@ -89,7 +92,8 @@ impl Kit {
             }
         });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let mut vm = Vm { child, monitor: BufReader::new(monitor), channel: Some((session, bell)), opener: None, runtime };
+        let mut vm =
+            Vm { child, monitor: BufReader::new(monitor), channel: Some((session, bell)), opener: None, runtime };
         vm.monitor.read_line(&mut String::new()).unwrap();
         vm.command("qmp_capabilities", json!({}));
         let capabilities = ["x-ignore-shared", "events"].map(|name| json!({"capability": name, "state": true}));
@@ -115,21 +119,30 @@ pub struct Vm {
 
 impl Vm {
     fn until(&mut self, wanted: impl Fn(&Value) -> bool) {
-        let mut messages = (&mut self.monitor).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        let mut messages =
+            (&mut self.monitor).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
         let found = messages.find(|message| wanted(message) || message.get("error").is_some()).expect("QEMU is alive");
         assert!(wanted(&found), "{found}");
     }
 
     pub fn command(&mut self, command: &str, arguments: Value) {
-        self.monitor.get_mut().write_all(json!({"execute": command, "arguments": arguments}).to_string().as_bytes()).unwrap();
+        self.monitor
+            .get_mut()
+            .write_all(json!({"execute": command, "arguments": arguments}).to_string().as_bytes())
+            .unwrap();
         self.until(|message| message.get("return").is_some());
     }
 
     fn migrate(&mut self, command: &str, uri: &str) {
-        self.monitor.get_mut().write_all(json!({"execute": command, "arguments": {"uri": uri}}).to_string().as_bytes()).unwrap();
+        self.monitor
+            .get_mut()
+            .write_all(json!({"execute": command, "arguments": {"uri": uri}}).to_string().as_bytes())
+            .unwrap();
         let answers = std::cell::Cell::new(0);
         self.until(|message| {
-            answers.set(answers.get() + u8::from(message.get("return").is_some() || message["data"]["status"] == "completed"));
+            answers.set(
+                answers.get() + u8::from(message.get("return").is_some() || message["data"]["status"] == "completed"),
+            );
             answers.get() == 2
         });
     }

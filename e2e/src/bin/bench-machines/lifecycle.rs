@@ -87,7 +87,8 @@ fn memory(home: &Home, report: &mut Report) {
     home.rigctl("wake dev").ok();
     home.sh("dev", "true").ok();
     report.note("The same after a wake", of_machines(1));
-    let source = "seq 300 | sed 's/.*/int f&(int x) { return x * & + 1; }/' > a.c; echo 'int main() { return f1(-1); }' >> a.c";
+    let source =
+        "seq 300 | sed 's/.*/int f&(int x) { return x * & + 1; }/' > a.c; echo 'int main() { return f1(-1); }' >> a.c";
     home.sh("dev", &format!("{source}; cc -O2 a.c && ./a.out")).ok();
     report.note("The same after building a C program", of_machines(1));
 
@@ -109,7 +110,10 @@ fn memory(home: &Home, report: &mut Report) {
 
 fn crowd(home: &Home, report: &mut Report) -> String {
     let names: Vec<_> = (0..100).map(|number| format!("crowd-{number}")).collect();
-    report.note("Open 100 terminals in a row, with an exec in each", timed(|| names.iter().for_each(|name| open_and_exec(home, name))));
+    report.note(
+        "Open 100 terminals in a row, with an exec in each",
+        timed(|| names.iter().for_each(|name| open_and_exec(home, name))),
+    );
     assert!(names.iter().all(|name| home.status(name)["phase"] == "ready"), "the default budget holds 100 terminals");
     let everything = || home.machine_processes().into_iter().chain([home.daemon_pid()]);
     report.note("Their memory in all (Pss)", Figure::bytes(proportional_memory(everything())));
@@ -133,7 +137,9 @@ fn crowd(home: &Home, report: &mut Report) -> String {
     let before = read();
     std::thread::sleep(IDLE_TIME);
     let after = read();
-    let share = |before: Duration, after: Duration| 100.0 * after.saturating_sub(before).as_secs_f64() / IDLE_TIME.as_secs_f64();
+    let share = |before: Duration, after: Duration| {
+        100.0 * after.saturating_sub(before).as_secs_f64() / IDLE_TIME.as_secs_f64()
+    };
     let (own, others, bytes) = (share(before.0, after.0), share(before.1, after.1), after.2 - before.2);
     let commits = store_version(home) - version;
     let result = if own < 1.0 && commits == 0 && bytes == 0 { "met" } else { "MISSED" };

@@ -20,7 +20,8 @@ pub struct Quicksand {
 pub fn measure(prepare: &str, output: &str, output_length: u64) -> Quicksand {
     let mut python = Command::new(repository().join("target/tools/quicksand/bin/python"));
     python.arg(repository().join("e2e/peers/quicksand_peer.py")).args([prepare, output, &output_length.to_string()]);
-    let mut peer = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("`make bench` installs Quicksand");
+    let mut peer =
+        python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("`make bench` installs Quicksand");
     let mut lines = BufReader::new(peer.stdout.take().unwrap()).lines().map(Result::unwrap);
 
     assert_eq!(lines.next().as_deref(), Some("idle"));
@@ -29,7 +30,11 @@ pub fn measure(prepare: &str, output: &str, output_length: u64) -> Quicksand {
     let times: Value = serde_json::from_str(&lines.next().unwrap()).unwrap();
     assert!(peer.wait().unwrap().success());
 
-    let samples = |name: &str| Samples(times[name].as_array().unwrap().iter().map(|it| Duration::from_secs_f64(it.as_f64().unwrap())).collect());
+    let samples = |name: &str| {
+        Samples(
+            times[name].as_array().unwrap().iter().map(|it| Duration::from_secs_f64(it.as_f64().unwrap())).collect(),
+        )
+    };
     let open = samples("open");
     Quicksand { memory: memory / open.0.len() as u64, open, exec: samples("exec"), output: samples("output") }
 }

@@ -38,24 +38,43 @@ pub fn run() {
     home.await_spare();
     let (api, before) = (home.api(), store_version(&home));
     let over_http = |command: &str| {
-        let answer = api.post("/v1/workspaces/default/rigs/dev/actions", &json!({"action": "exec", "command": command})).expect(200);
+        let answer = api
+            .post("/v1/workspaces/default/rigs/dev/actions", &json!({"action": "exec", "command": command}))
+            .expect(200);
         assert_eq!(answer["exitCode"], 0);
         answer["stdout"].as_str().unwrap().len() as u64
     };
-    report.compare("Exec, on a held HTTPS connection (Quicksand)", &Samples::of(200, |_| _ = over_http("true")), &peer.exec, Some(5.0));
-    report.compare("Exec, from a new rigctl (Quicksand)", &Samples::of(200, |_| _ = rigctl(&home, "exec dev -- true")), &peer.exec, Some(3.0));
+    report.compare(
+        "Exec, on a held HTTPS connection (Quicksand)",
+        &Samples::of(200, |_| _ = over_http("true")),
+        &peer.exec,
+        Some(5.0),
+    );
+    report.compare(
+        "Exec, from a new rigctl (Quicksand)",
+        &Samples::of(200, |_| _ = rigctl(&home, "exec dev -- true")),
+        &peer.exec,
+        Some(3.0),
+    );
     let commits_of_execs = store_version(&home) - before;
     let output = Samples::of(21, |_| assert_eq!(rigctl(&home, &format!("exec dev -- {OUTPUT}")), OUTPUT_LENGTH));
     report.compare("8 MB of output, through rigctl (Quicksand)", &output, &peer.output, Some(8.0));
     let output = Samples::of(21, |_| assert_eq!(over_http(OUTPUT), OUTPUT_LENGTH));
     report.compare("8 MB of output, as JSON over HTTPS (Quicksand)", &output, &peer.output, None);
-    report.compare("Memory for each idle terminal (Quicksand)", Figure::bytes(memory), Figure::bytes(peer.memory), Some(10.0));
+    report.compare(
+        "Memory for each idle terminal (Quicksand)",
+        Figure::bytes(memory),
+        Figure::bytes(peer.memory),
+        Some(10.0),
+    );
 
     copies(&home, &mut report);
     close_all(&home);
     crowds(&home, &mut report);
     report.print();
-    println!("\nAn open makes {commits:.1} commits to the store, and 400 execs made {commits_of_execs}. Each is one sync.\n");
+    println!(
+        "\nAn open makes {commits:.1} commits to the store, and 400 execs made {commits_of_execs}. Each is one sync.\n"
+    );
 }
 
 pub fn close_all(home: &Home) {
@@ -103,9 +122,16 @@ fn crowds(home: &Home, report: &mut Report) {
     }
     report.note("rigctl run: open, exec and close, from a spare", &runs);
     home.await_spare();
-    report.note("Ten opens and execs in a row, in all", timed(|| (0..10).for_each(|number| open_and_exec(home, &format!("row-{number}")))));
+    report.note(
+        "Ten opens and execs in a row, in all",
+        timed(|| (0..10).for_each(|number| open_and_exec(home, &format!("row-{number}")))),
+    );
     close_all(home);
     home.await_spare();
-    let time = timed(|| std::thread::scope(|scope| (0..OPENS).for_each(|number| _ = scope.spawn(move || open_and_exec(home, &format!("crowd-{number}"))))));
+    let time = timed(|| {
+        std::thread::scope(|scope| {
+            (0..OPENS).for_each(|number| _ = scope.spawn(move || open_and_exec(home, &format!("crowd-{number}"))))
+        })
+    });
     report.note("Twenty opens and execs at once, in all", time);
 }

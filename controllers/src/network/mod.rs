@@ -1,0 +1,109 @@
+//! The loops of the network.
+//!
+//! | Loop | Concern |
+//! |---|---|
+//! | [`egress`] | Each gate has the [`rules`] of its rig, and each rig's status says what the gate did |
+//! | [`discovery`] | A PortForward for each port on which a terminal listens |
+//! | [`forwards`] | A port of the host for each PortForward |
+//! | [`domains`] | A route for each DevDomain |
+
+mod discovery;
+mod domains;
+mod egress;
+mod forwards;
+mod rules;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{FutureExt, Stream, StreamExt};
+use kube::runtime::reflector::ObjectRef;
+use kube::{Api, Client, Resource, ResourceExt};
+use rigs_crds::{Condition, Phase, READY, Rig, set_condition};
+use rigs_driver::{Id, Network};
+use tokio::task::JoinSet;
+
+pub use self::egress::Enforcer;
+use crate::mirror::{self, Mirror, Record};
+use crate::{Context, id_of, phase_of};
+
+pub fn start(context: &Arc<Context>, client: &Client, rigs: &Mirror<Rig>, home: &Path, tasks: &mut JoinSet<()>) {
+    let lists = Mirror::start(Api::all(client.clone()), tasks);
+    let forwards = Mirror::start(Api::all(client.clone()), tasks);
+    let domains = Mirror::start(Api::all(client.clone()), tasks);
+    context.egress.get_or_init(|| Enforcer::new(client.clone(), context.driver.clone(), rigs.clone(), lists.clone()));
+    tasks.spawn(egress::run(context.clone(), rigs.clone(), lists));
+    tasks.spawn(discovery::run(context.clone(), rigs.clone(), forwards.clone()));
+    tasks.spawn(forwards::run(context.clone(), rigs.clone(), forwards));
+    tasks.spawn(domains::run(context.clone(), rigs.clone(), domains, home.to_owned()));
+}
+
+fn machine_changes(context: &Context) -> impl Stream<Item = ObjectRef<Rig>> + use<> {
+    mirror::stream(context.driver.changes()).map(|(_, owner)| ObjectRef::new(&owner.name).within(&owner.workspace))
+}
+
+fn is_open(rig: &Rig) -> bool {
+    !phase_of(rig).is_final() && phase_of(rig) != Phase::Closing
+}
+
+/// The machine that a forward or a domain leads to.
+struct Target {
+    rig: Arc<Rig>,
+    id: Id,
+    network: Network,
+}
+
+impl Target {
+    /// The error says what the record is waiting for.
+    fn of(record: &impl Resource, name: &str, context: &Context, rigs: &Mirror<Rig>) -> Result<Self, String> {
+        let rig = rigs.get(record.meta().namespace.as_deref(), name).filter(|rig| rig.may_bind(record));
+        let rig = rig.ok_or_else(|| format!("waiting for a rig named {name}"))?;
+        if !is_open(&rig) {
+            return Err(format!("the rig {name} is {}", phase_of(&rig)));
+        }
+        let id = id_of(&*rig);
+        let network = context.driver.network(&id).ok_or_else(|| format!("waiting for the rig {name} to start"))?;
+        Ok(Self { rig, id, network })
+    }
+}
+
+/// A condition's reason and message, and whether it holds.
+struct Verdict(bool, &'static str, String);
+
+impl Verdict {
+    fn record(&self, conditions: &mut Vec<Condition>, record: &impl Resource) {
+        set_condition(conditions, READY, self.0, self.1, &self.2, record.meta().generation);
+    }
+}
+
+/// For loops that look at all records of a kind together, because those compete for ports or names.
+struct Rounds(BoxStream<'static, ()>);
+
+impl Rounds {
+    async fn of<K: Record>(records: &Mirror<K>, rigs: &Mirror<Rig>, context: &Context) -> Self {
+        tokio::join!(records.ready(), rigs.ready());
+        let changes = [
+            mirror::stream(records.changes()).map(drop).boxed(),
+            mirror::stream(rigs.changes()).map(drop).boxed(),
+            machine_changes(context).map(drop).boxed(),
+        ];
+        Self(futures::stream::select_all(changes).boxed())
+    }
+
+    /// Resolves when anything has changed, or soon if the last round left something undone.
+    async fn next(&mut self, is_done: bool) {
+        let _ = tokio::time::timeout(if is_done { Duration::MAX } else { Duration::from_secs(1) }, self.0.next()).await;
+        while let Some(Some(())) = self.0.next().now_or_never() {}
+    }
+}
+
+/// So that the first to ask for a port or a name keeps it.
+fn oldest_first<K: Record>(records: &Mirror<K>) -> Vec<Arc<K>> {
+    let mut all = records.all();
+    all.sort_by_cached_key(|record| {
+        (record.creation_timestamp().map(|time| time.0), record.namespace(), record.name_any())
+    });
+    all
+}

@@ -1,0 +1,85 @@
+//! A guest's only way out: a network in user space, which needs no root, tap device or firewall rule.
+//!
+//! The [`link`] reads the guest's frames. It answers [`dns`] itself, with made-up addresses that stand for [`names`].
+//! Each TCP connection becomes a [`flow`]: the [`policy`] decides, the host [`dial`]s, and what the guest then sends is
+//! [`inspect`]ed for other names. No packet of the guest's ever leaves the host; only the bytes of allowed streams do.
+
+mod dial;
+mod dns;
+mod flow;
+#[doc(hidden)]
+pub mod fuzz;
+mod inspect;
+mod link;
+mod names;
+mod outbox;
+mod own_ports;
+mod packet;
+mod policy;
+mod refusals;
+mod tcp;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub use own_ports::OwnPort;
+pub use policy::{Host, Pattern, Policy, Reason, Rule};
+pub use refusals::{Mark, Refusal, Refusals};
+use tokio::net::UnixStream;
+use tokio::sync::watch;
+
+use crate::names::Names;
+
+/// The gate of one machine. It outlives the machine's restarts and its sleep.
+#[derive(Clone)]
+pub struct Gate(Arc<Shared>);
+
+struct Shared {
+    /// Until there is one, connections wait.
+    policy: watch::Sender<Option<Arc<Policy>>>,
+    names: Mutex<Names>,
+    refusals: Refusals,
+}
+
+impl Gate {
+    /// `names_file` keeps what the guest has looked up, so that the next daemon knows the same addresses.
+    pub fn new(names_file: PathBuf) -> Self {
+        let names = Mutex::new(Names::kept_in(names_file));
+        Self(Arc::new(Shared { policy: watch::Sender::default(), names, refusals: Refusals::default() }))
+    }
+
+    /// Takes effect at once, and cuts the connections that it no longer allows.
+    pub fn enforce(&self, policy: Policy) {
+        self.0.policy.send_if_modified(|current| {
+            let differs = current.as_deref() != Some(&policy);
+            *current = Some(Arc::new(policy));
+            differs
+        });
+    }
+
+    pub fn policy(&self) -> Option<Arc<Policy>> {
+        self.0.policy.borrow().clone()
+    }
+
+    pub fn refusals(&self) -> &Refusals {
+        &self.0.refusals
+    }
+
+    /// Connects now. The future serves the guest until the hypervisor no longer takes a connection.
+    pub fn serve<C>(&self, connect: C) -> impl Future<Output = ()> + use<C>
+    where
+        C: Fn() -> io::Result<UnixStream>,
+    {
+        let (gate, mut connection) = (self.clone(), connect());
+        async move {
+            while let Ok(socket) = connection {
+                let Err(cause) = link::serve(&gate.0, socket).await;
+                tracing::debug!("the guest's link went down: {cause}");
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                connection = connect();
+            }
+        }
+    }
+}

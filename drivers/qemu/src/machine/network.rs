@@ -1,0 +1,181 @@
+//! A machine's network: its gate, the ports that its guest listens on, and connections to them.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use rigs_driver::{Network, State};
+use rigs_gate::{Gate, Mark};
+use rigs_packages::Registry;
+use rigs_ports::{DialError, Door, Line};
+use rigs_protocol::mux::Stream;
+use rigs_protocol::{MAX_PORTS, Request};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{LeaseError, Machine};
+use crate::folder::{Build, Folder};
+use crate::guest::{self, Guest};
+use crate::vm::NETWORK_SOCKET;
+
+/// The names that the guest has looked up. A fork's programs remember their addresses, so the file goes with it.
+pub const NAMES: &str = "names";
+
+/// Controllers hear of refusals and ports no more often than this, whatever a guest does.
+const PAUSE: Duration = Duration::from_millis(250);
+/// For a machine to wake, and for one of its connections to become free.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Wiring {
+    pub gate: Gate,
+    /// The hypervisor that the gate serves.
+    plugged: Mutex<Option<(u32, DropGuard)>>,
+    of_image: watch::Sender<Option<Arc<[Registry]>>>,
+    registries: Mutex<Option<Arc<[Registry]>>>,
+    listening: Mutex<Option<Vec<u16>>>,
+}
+
+impl Wiring {
+    pub fn new(folder: &Folder) -> Self {
+        let gate = Gate::new(folder.file(NAMES));
+        let (plugged, of_image, registries, listening) = Default::default();
+        Self { gate, plugged, of_image, registries, listening }
+    }
+}
+
+impl Machine {
+    pub fn network(self: Arc<Self>) -> Network {
+        let Wiring { gate, registries, listening, .. } = &self.wiring;
+        let (registries, listening) = (registries.lock().unwrap().clone(), listening.lock().unwrap().clone());
+        Network { gate: gate.clone(), registries, listening, door: Arc::new(Entrance(self.clone())) }
+    }
+
+    /// Connects the gate to this hypervisor, unless it is connected to it already.
+    pub(super) fn plug_in(&self, build: &Build, pid: Option<u32>) {
+        let mut plugged = self.wiring.plugged.lock().unwrap();
+        if plugged.as_ref().map(|(pid, _)| *pid) != pid {
+            *plugged = pid.map(|pid| {
+                let (socket, unplugged) = (self.folder.file(NETWORK_SOCKET), self.doomed.child_token());
+                let serve = self.wiring.gate.serve(move || guest::connect(&socket));
+                tokio::spawn(CancellationToken::run_until_cancelled_owned(unplugged.clone(), serve));
+                (pid, unplugged.drop_guard())
+            });
+        }
+        if self.wiring.of_image.borrow().is_none() {
+            self.wiring.of_image.send_replace(Some(build.survey.registries.as_slice().into()));
+        }
+    }
+
+    /// Keeps what controllers see of the network up to date. Never returns.
+    pub(super) async fn watch_network(&self) {
+        tokio::join!(self.learn_registries(), self.watch_refusals(), self.watch_ports());
+    }
+
+    async fn learn_registries(&self) {
+        let (of_host, mut of_image) = (rigs_packages::host_setup().await, self.wiring.of_image.subscribe());
+        let of_image = of_image.wait_for(Option::is_some).await.ok().and_then(|it| it.clone()).unwrap_or_default();
+        *self.wiring.registries.lock().unwrap() = Some(of_image.iter().chain(&of_host.registries).cloned().collect());
+        self.update(|_| {});
+    }
+
+    async fn watch_refusals(&self) {
+        let mut mark = Mark::default();
+        loop {
+            mark = self.wiring.gate.refusals().after(mark).await;
+            self.update(|_| {});
+            sleep(4 * PAUSE).await;
+        }
+    }
+
+    async fn watch_ports(&self) {
+        let mut status = self.status.subscribe();
+        loop {
+            let live = status.wait_for(|status| status.guest.as_ref().is_some_and(Guest::is_live)).await;
+            let Some(guest) = live.ok().and_then(|status| status.guest.clone()) else { return };
+            // It also leaves a new guest to its first command.
+            sleep(PAUSE).await;
+            let known = self.wiring.listening.lock().unwrap().clone();
+            if let Ok(Ok(mut ports)) = guest.ask_patiently::<Vec<u16>>(&Request::Ports(known)).await {
+                ports.retain(|port| *port != 0);
+                ports.sort_unstable();
+                ports.dedup();
+                ports.truncate(MAX_PORTS);
+                *self.wiring.listening.lock().unwrap() = Some(ports);
+                self.update(|_| {});
+            }
+        }
+    }
+
+    /// Counts as use, and wakes the machine if the idle ladder or the budget has put it to sleep.
+    fn touch(self: &Arc<Self>) {
+        let mut is_asleep = false;
+        self.status.send_if_modified(|status| {
+            status.last_used = Instant::now();
+            is_asleep = matches!(status.seen.state, State::Asleep(..)) && status.seen.users == 0;
+            false
+        });
+        if is_asleep {
+            tokio::spawn(timeout(PATIENCE, self.clone().lease()));
+        }
+    }
+}
+
+struct Entrance(Arc<Machine>);
+
+impl Door for Entrance {
+    fn dial(&self, port: u16) -> BoxFuture<'_, Result<Box<dyn Line>, DialError>> {
+        let dial = async move {
+            let lease = self.0.clone().lease().await.map_err(|error| match error {
+                LeaseError::Gone => unavailable("the rig is closed"),
+                LeaseError::HeldAsleep => unavailable("the rig is asleep, as its spec asks; `rigctl wake` wakes it"),
+                LeaseError::Unavailable(cause) => DialError::Unavailable(cause),
+            })?;
+            let (stream, _slot) = lease.guest.dial(port).await.ok_or(DialError::NotListening)?;
+            Ok(Box::new(Traffic { stream, machine: self.0.clone(), _slot }) as Box<dyn Line>)
+        };
+        timeout(PATIENCE, dial).map(|dialled| dialled.unwrap_or(Err(unavailable("the rig does not answer")))).boxed()
+    }
+}
+
+fn unavailable(cause: &str) -> DialError {
+    DialError::Unavailable(cause.to_owned())
+}
+
+/// A connection whose bytes count as use of the machine.
+struct Traffic {
+    stream: Stream,
+    machine: Arc<Machine>,
+    _slot: OwnedSemaphorePermit,
+}
+
+impl AsyncRead for Traffic {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        if buffer.filled().len() > before {
+            self.machine.touch();
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Traffic {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.machine.touch();
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
