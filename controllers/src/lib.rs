@@ -10,6 +10,7 @@
 //! | [`conversation`] | Conversation |
 //! | [`approval`] | RigApproval |
 //! | [`plain`] | The `Ready` condition of records that are in force as soon as they exist |
+//! | [`network`] | EgressAllowlist, PortForward and DevDomain |
 //! | [`host`] | What this host can run |
 
 mod approval;
@@ -19,6 +20,7 @@ mod conversation;
 mod host;
 mod metrics;
 mod mirror;
+mod network;
 mod plain;
 mod records;
 mod retention;
@@ -29,8 +31,9 @@ mod snapshot;
 mod sweep;
 mod tether;
 
-use std::sync::Arc;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use futures::StreamExt;
@@ -61,6 +64,7 @@ struct Context<R = Cluster> {
     metrics: Metrics,
     tethers: Arc<Tethers>,
     seats: Seats,
+    egress: OnceLock<network::Enforcer>,
     shutting_down: AtomicBool,
     clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
 }
@@ -70,6 +74,7 @@ impl<R> Context<R> {
         Self {
             tethers,
             seats,
+            egress: OnceLock::new(),
             records,
             driver,
             host_name: host_name.to_owned(),
@@ -100,13 +105,14 @@ pub struct Controllers {
 }
 
 impl Controllers {
-    pub fn start(client: Client, driver: Arc<dyn Driver>, host_name: &str) -> Self {
+    pub fn start(client: Client, driver: Arc<dyn Driver>, host_name: &str, home: &Path) -> Self {
         let ((tethers, released_tethers), (seats, handovers)) = (Tethers::new(), Seats::new());
         let context =
             Arc::new(Context::new(Cluster::new(client.clone(), host_name), driver, host_name, tethers, seats));
         let mut tasks = JoinSet::new();
         let rigs = Mirror::<Rig>::start(Api::all(client.clone()), &mut tasks);
         let hosts = Mirror::<RigHost>::start(Api::all(client.clone()), &mut tasks);
+        network::start(&context, &client, &rigs, home, &mut tasks);
         let snapshots = Mirror::<RigSnapshot>::start(Api::all(client.clone()), &mut tasks);
         let conversations = Mirror::<Conversation>::start(Api::all(client.clone()), &mut tasks);
         let tokens = Mirror::<RigToken>::start(Api::all(client.clone()), &mut tasks);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use kube::ResourceExt;
-use rigs_crds::{OPENER_ANNOTATION, OWNER_NAME, Rig, Role, TOKEN_ANNOTATION, opened_by_person};
+use rigs_crds::{OPENER_ANNOTATION, OWNER_NAME, Rig, Role, TOKEN_ANNOTATION};
 
 #[derive(Clone)]
 pub struct Principal {
@@ -55,7 +55,7 @@ impl Principal {
 
     /// Whether it may act on this rig of its workspace at all.
     pub fn reaches(&self, rig: &Rig) -> bool {
-        let opener_is_trusted = match opened_by_person(rig) {
+        let opener_is_trusted = match rig.opened_by_person() {
             true => !self.chose_conversation,
             false => rig.annotations().get(TOKEN_ANNOTATION) == self.token.as_ref(),
         };

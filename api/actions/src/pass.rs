@@ -25,6 +25,7 @@ pub struct Pass {
     pub seq: u64,
     pub seat: Arc<Seat>,
     lease: Arc<Lease>,
+    began: rigs_gate::Mark,
     effect: Effect,
     first_leave: Mutex<Option<OwnedRwLockReadGuard<()>>>,
     _presence: Option<Presence>,
@@ -44,7 +45,18 @@ impl Pass {
             seat.driven_by(&who.name);
         }
         let _presence = person(who).and_then(|person| seat.attend(person));
-        Self { who: who.clone(), rig, seq, seat, lease: lease.into(), effect, first_leave: leave.into(), _presence }
+        let began = lease.gate().refusals().mark();
+        Self {
+            who: who.clone(),
+            rig,
+            seq,
+            seat,
+            began,
+            lease: lease.into(),
+            effect,
+            first_leave: leave.into(),
+            _presence,
+        }
     }
 
     /// Sends something to the guest. An action of several steps is checked against the control lock at each.
@@ -67,6 +79,11 @@ impl Pass {
     pub async fn exec(&self, mut exec: Exec) -> Result<Execution, Refusal> {
         exec.env = self.rig.spec.env.clone().into_iter().chain(exec.env).collect();
         self.start(async |lease| Execution::start(lease.clone(), exec).await).await
+    }
+
+    /// What the gate has refused since the action began, a line for each, with how to allow it.
+    pub fn refusals(&self) -> Option<String> {
+        self.lease.gate().refusals().notice(self.began, || self.lease.owner().as_arguments())
     }
 
     /// What has happened to the rig that this principal has not been told yet.

@@ -61,6 +61,9 @@ pub async fn relay(upgrade: OnUpgrade, pass: Pass, Execution { mut input, mut ou
         tell(&pass, &mut to_client).await?;
         let ending = forward(&mut output, &mut to_client).await?;
         tell(&pass, &mut to_client).await?;
+        for line in pass.refusals().unwrap_or_default().lines() {
+            frame::send(&mut to_client, &Output::Notice(line)).await?;
+        }
         frame::send(&mut to_client, &Output::Ended(ending)).await
     };
     tokio::select! { _ = until_end => {}, () = until_hang_up => {}, () = pass.who.revoked() => {} }

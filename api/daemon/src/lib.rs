@@ -50,7 +50,7 @@ async fn wire(options: Options) -> Result<Infallible> {
     in_process::create_built_in_records(&client, options.allow_emulation).await?;
 
     let driver = Qemu::open(&home.data, &home.cache)?;
-    let controllers = Arc::new(Controllers::start(client.clone(), Arc::new(driver.clone()), LOCAL_HOST));
+    let controllers = Arc::new(Controllers::start(client.clone(), Arc::new(driver.clone()), LOCAL_HOST, &home.data));
     let audit = Audit::open(&home.data.join("audit.db"))?;
     let hash_key = files::secret(&home.data.join("hash.key"))?;
     let chokepoint = Chokepoint::new(client.clone(), driver.clone(), controllers.clone(), audit, hash_key.as_bytes());
@@ -58,6 +58,7 @@ async fn wire(options: Options) -> Result<Infallible> {
 
     let tokens = Tokens::new(client, &files::secret(&home.admin_token_file())?);
     let listeners = Listeners::bind(home, options.listen).await?;
+    let _hidden_from_guests = rigs_gate::OwnPort::new(listeners.address.port());
     let mut control = Control::new(&listeners)?;
     let records = rate_limit::limited(guard::guarded(records, chokepoint.clone()), options.request_rate);
     let others = rigs_actions::router(chokepoint).merge(rigs_mcp::router(home.clone())).merge(control.routes());

@@ -3,6 +3,7 @@
 mod agents;
 mod daemon;
 mod machines;
+mod network;
 mod records;
 mod session;
 mod terminal;
@@ -26,6 +27,8 @@ enum Command {
     #[command(flatten)]
     Machines(machines::Command),
     #[command(flatten)]
+    Network(network::Command),
+    #[command(flatten)]
     Records(records::Command),
     #[command(flatten)]
     Agents(agents::Command),
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
     let Cli { global, command } = Cli::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
     let outcome = match command {
         Command::Machines(command) => session::block_on(command.run(&global)),
+        Command::Network(command) => session::block_on(command.run(&global)),
         Command::Records(command) => session::block_on(command.run(&global)),
         Command::Agents(command) => session::block_on(command.run(&global)),
         Command::Daemon(command) => command.run(&global),

@@ -1,6 +1,6 @@
 //! Whether a rig's life is over, and why.
 
-use rigs_crds::{CloseReason, Condition, DesiredState, Phase, READY, Rig, Span, opened_by_person};
+use rigs_crds::{CloseReason, Condition, DesiredState, Phase, READY, Rig, Span};
 use rigs_driver::State;
 
 use super::{Situation, Surroundings, idle, restart};
@@ -69,5 +69,5 @@ fn opens_a_foreign_snapshot(rig: &Rig, surroundings: &Surroundings) -> bool {
         .as_ref()
         .and_then(|snapshot| snapshot.status.as_ref())
         .filter(|status| status.id.is_some());
-    !opened_by_person(rig) && saved.is_some_and(|status| status.conversation != rig.spec.conversation)
+    !rig.opened_by_person() && saved.is_some_and(|status| status.conversation != rig.spec.conversation)
 }

@@ -188,7 +188,9 @@ impl Visit {
                 (before, after) if before == after => {}
                 (before, Value::Null) => new["metadata"]["annotations"][name] = before.clone(),
                 _ => {
-                    return Err(denied(format!("the annotation {name} says who opened the rig, and cannot be changed")));
+                    return Err(denied(format!(
+                        "the annotation {name} says who opened the rig, and cannot be changed"
+                    )));
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod files;
+mod ports;
 
 use std::time::Duration;
 
@@ -44,15 +45,21 @@ impl Chokepoint {
         let intent = Intent::of(&action, sent);
         let pass = self.pass(who, target, &intent, PATIENCE).await?;
         let done = self.carry_out(&pass, action, &intent).await;
-        let notices = pass.notices();
-        let notes: String = notices.iter().map(|notice| format!("Note: {notice}.\n")).collect();
+        let (mut notices, refusals) = (pass.notices(), pass.refusals());
+        let mut notes: String = notices.iter().map(|notice| format!("Note: {notice}.\n")).collect();
+        if let Some(refusals) = refusals {
+            // The guest chose the names in it.
+            let fenced = rigs_verbs::fence::around(&refusals);
+            notes += &format!("Note: connections were refused. To ask for a host, use rig_request_access.\n{fenced}\n");
+            notices.push(refusals);
+        }
         match done {
             Ok(Done { text, mut fields }) => {
                 (fields["ok"], fields["seq"], fields["rig"]) =
                     (json!(true), json!(pass.seq), json!(pass.rig.name_any()));
                 fields["text"] = (notes + &text).into();
                 if !notices.is_empty() {
-                    fields["notice"] = notices.join(". ").into();
+                    fields["notice"] = notices.join("\n").into();
                 }
                 Ok(fields)
             }
@@ -127,10 +134,5 @@ impl Chokepoint {
             }
             Terminal::Sync {} | Terminal::Fetch {} => Err(Code::Unsupported.because("this rig has no worktree")),
         }
-    }
-
-    async fn list_ports(&self, pass: &Pass) -> Result<Done, Refusal> {
-        let _ = pass;
-        Err(Code::Unsupported.because("PORTS"))
     }
 }

@@ -25,7 +25,7 @@ pub enum LeaseError {
 }
 
 pub struct Lease {
-    guest: Guest,
+    pub(super) guest: Guest,
     user: User,
 }
 
@@ -104,6 +104,14 @@ impl Lease {
     /// Returns once the guest has taken up everything that was sent before.
     pub async fn round_trip(&self) -> Result<()> {
         self.guest.ask::<Activity>(Request::Activity).await.map(drop)
+    }
+
+    pub fn gate(&self) -> &rigs_gate::Gate {
+        &self.user.0.wiring.gate
+    }
+
+    pub fn owner(&self) -> rigs_driver::Owner {
+        self.user.0.status.borrow().seen.owner.clone()
     }
 
     /// What happened to the machine since the last action, once.
