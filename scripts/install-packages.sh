@@ -31,10 +31,13 @@ for purpose in "$@"; do
     test)
         need shellcheck command -v shellcheck
         need git command -v git
+        need curl command -v curl
+        need iproute2 command -v ip
         need python3-venv python3 -c 'import ensurepip'
         ;;
     bench)
         need qemu-utils command -v qemu-img
+        need curl command -v curl
         need python3-venv python3 -c 'import ensurepip'
         ;;
     *)

@@ -393,7 +393,7 @@ spec:
                     description: Whether the gate is the machine's only way out.
                     type: boolean
                   refused:
-                    description: Connections that no rule allowed.
+                    description: The last 32 hosts and ports that were refused, the latest last.
                     items:
                       properties:
                         count:
@@ -408,10 +408,32 @@ spec:
                           maximum: 65535
                           minimum: 0
                           type: integer
+                        reason:
+                          description: "`noRule`, `privateAddress`, `forbiddenAddress`, `notTcp`, `unreadable`, `tooManyConnections` or `proxy`."
+                          type: string
+                        time:
+                          description: When it last asked.
+                          format: date-time
+                          type: string
                       required:
                       - count
                       - host
                       - port
+                      type: object
+                    type: array
+                  rules:
+                    description: The rules in force, the baseline included.
+                    items:
+                      properties:
+                        allow:
+                          description: "What is allowed: hosts, their ports, and any pinned address."
+                          type: string
+                        source:
+                          description: The EgressAllowlist, or the part of the baseline, that it comes from.
+                          type: string
+                      required:
+                      - allow
+                      - source
                       type: object
                     type: array
                 type: object
@@ -469,6 +491,15 @@ spec:
                 maximum: 4294967295
                 minimum: 0
                 type: integer
+              unforwardedPorts:
+                description: >-
+                  Ports on which the guest listens, and that are beyond the 16 that are forwarded
+                  automatically.
+                items:
+                  maximum: 65535
+                  minimum: 0
+                  type: integer
+                type: array
             type: object
         required:
         - spec

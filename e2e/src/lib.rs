@@ -1,10 +1,12 @@
 //! The harness of the end-to-end tests and benchmarks. It knows Rigs only as a binary, and panics where a test would.
 
 pub mod api;
+pub mod bare;
 pub mod bench;
 mod home;
 pub mod kubernetes;
 pub mod machines;
+pub mod network;
 mod process;
 
 use std::{

@@ -14,6 +14,7 @@ mod process;
 mod reaper;
 mod session;
 mod spawn;
+mod stale;
 mod storage;
 mod tree;
 

@@ -14,6 +14,7 @@ use tokio::time::sleep;
 use crate::network;
 use crate::process::Processes;
 
+pub const TABLES: [&str; 2] = ["/proc/net/tcp", "/proc/net/tcp6"];
 /// A server most often begins to listen soon after a command has started.
 const EAGER: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(10));
 const RELAXED: Duration = Duration::from_secs(1);
@@ -36,7 +37,7 @@ pub async fn changed(processes: &Processes, known: Option<Vec<u16>>) -> Vec<u16>
 }
 
 fn listening() -> Vec<u16> {
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(File::open);
+    let tables = TABLES.into_iter().flat_map(File::open);
     // Listeners come first, so the rest of a long table is never read.
     let of_table = |table| BufReader::new(table).lines().skip(1).map_while(|row| listener_port(&row.ok()?));
     let mut ports: Vec<_> = tables.flat_map(of_table).collect();

@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWrite, BufStream};
 
 use crate::port::Port;
-use crate::{Agent, exec, identity, network, ports, storage};
+use crate::{Agent, exec, identity, network, ports, stale, storage};
 
 /// A virtio-serial port delivers at most one page for each read.
 const PAGE: usize = 4096;
@@ -59,6 +59,7 @@ async fn request(agent: Rc<Agent>, stream: mux::Stream) -> io::Result<()> {
             ports = ports::changed(&agent.processes, known) => return reply(&mut writer, Ok(ports)).await,
             _hang_up = frames.next() => return Ok(()),
         },
+        Request::EndStaleConnections => stale::challenge_all(),
         Request::Furnish { authorities, files } => network::furnish(&authorities, &files),
         Request::Identify { identity, entropy, now } => identity::assume(&identity, entropy, now),
         Request::SetHostName(name) => identity::set_host_name(&name),

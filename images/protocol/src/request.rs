@@ -41,6 +41,8 @@ pub enum Request {
     Ports(Option<Vec<u16>>),
     /// Connects to a port. The stream goes on with [`crate::DIALLED`] and then the connection's bytes, or it ends.
     Dial(u16),
+    /// Makes the guest find out which of its connections the gate no longer has.
+    EndStaleConnections,
 }
 
 /// The answer to a request; the error is a sentence for the user.

@@ -1,5 +1,6 @@
 //! A machine's network: its gate, the ports that its guest listens on, and connections to them.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
@@ -100,14 +101,13 @@ impl Machine {
             let Some(guest) = live.ok().and_then(|status| status.guest.clone()) else { return };
             // It also leaves a new guest to its first command.
             sleep(PAUSE).await;
-            let known = self.wiring.listening.lock().unwrap().clone();
-            if let Ok(Ok(mut ports)) = guest.ask_patiently::<Vec<u16>>(&Request::Ports(known)).await {
-                ports.retain(|port| *port != 0);
-                ports.sort_unstable();
-                ports.dedup();
-                ports.truncate(MAX_PORTS);
+            let _ = guest.ask_patiently::<()>(&Request::EndStaleConnections).await;
+            let known = || Request::Ports(self.wiring.listening.lock().unwrap().clone());
+            while let Ok(Ok(ports)) = guest.ask_patiently::<BTreeSet<u16>>(&known()).await {
+                let ports = ports.into_iter().filter(|port| *port != 0).take(MAX_PORTS).collect();
                 *self.wiring.listening.lock().unwrap() = Some(ports);
                 self.update(|_| {});
+                sleep(PAUSE).await;
             }
         }
     }

@@ -109,6 +109,7 @@ impl Task {
         let Some(mut vm) = Vm::adopt(&self.folder, &mut self.build).await? else { return Ok(false) };
         if self.tenancy.asleep.is_none() {
             vm.monitor.unpause().await?;
+            vm.clear_network(&self.folder).await?;
         } else if vm.monitor.run("query-status").await?["status"] != "paused" {
             vm.monitor.repause().await?;
         }

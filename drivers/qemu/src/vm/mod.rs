@@ -116,6 +116,21 @@ impl Vm {
         Ok(Some(Self { keeper, monitor, guest: None }))
     }
 
+    /// A daemon that died while QEMU wrote it a frame has left the rest in QEMU's queue, and the guest can send nothing
+    /// more. Only a pause flushes that queue, and the rest must go to some other connection than the gate's.
+    pub async fn clear_network(&mut self, folder: &Folder) -> Result<()> {
+        let mut drain = crate::guest::connect(&folder.file(NETWORK_SOCKET))?;
+        let pause = async {
+            // By its answer, QEMU has taken the connection.
+            self.monitor.run("query-status").await?;
+            self.monitor.run("stop").await
+        };
+        let mut nowhere = tokio::io::sink();
+        tokio::select! { paused = pause => paused?, Err(error) = tokio::io::copy(&mut drain, &mut nowhere) => Err(error)? };
+        drop(drain);
+        self.monitor.unpause().await
+    }
+
     /// Lets the guest run, and returns a session. The caller must set its clock.
     pub async fn resume(&mut self, folder: &Folder) -> Result<Guest> {
         let known = self.guest.clone().filter(Guest::is_live);

@@ -8,9 +8,9 @@ use rigs_e2e::machines::cpu_time;
 use rigs_e2e::{Home, Signal, eventually, is_alive, kill};
 use serde_json::json;
 
-use crate::bare::{Kit, Start};
 use crate::terminal::close_all;
 use crate::{open_and_exec, rigctl, store_version, warm_home};
+use rigs_e2e::bare::{Kit, Start};
 
 const RUNS: usize = 9;
 const WITHIN_TWICE: Option<f64> = Some(0.5);

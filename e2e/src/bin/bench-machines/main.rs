@@ -1,6 +1,5 @@
 //! Measures terminals beside Quicksand and beside bare QEMU, in one run. Pass `terminal` or `lifecycle` for one part.
 
-mod bare;
 mod lifecycle;
 mod quicksand;
 mod terminal;

@@ -6,8 +6,8 @@ use rigs_e2e::bench::{Figure, Report, Samples, proportional_memory, timed};
 use rigs_e2e::{Home, Run};
 use serde_json::json;
 
-use crate::bare::{Kit, Start};
 use crate::{open_and_exec, quicksand, rigctl, store_version, warm_home};
+use rigs_e2e::bare::{Kit, Start};
 
 const OUTPUT_LENGTH: u64 = 8_000_000;
 const PREPARE: &str = "yes 'A line of a build log, of about the usual length.' | head -c 8000000 > /tmp/output";

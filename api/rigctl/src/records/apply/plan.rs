@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::Path};
 
 use anyhow::{Result, bail};
 use rigs_client::Query;
-use rigs_crds::{Conversation, DesiredState, Fault, Kind, Phase, Rig, RigSnapshot};
+use rigs_crds::{DesiredState, EgressAllowlist, Fault, Kind, Phase, Rig};
 use rigs_manifest::{Document, Faults, Manifests, SOURCE, Source, merge_patch};
 use serde_json::Value;
 
@@ -30,7 +30,7 @@ impl Goals {
         if (prune || watching) && sources.contains(&Source::StandardInput) {
             usage("--prune and --watch need files or folders, not standard input");
         }
-        let Manifests { documents, empty_files } = Manifests::read(sources, global.workspace.as_deref())?;
+        let Manifests { mut documents, empty_files } = Manifests::read(sources, global.workspace.as_deref())?;
         // A file is empty halfway through many a save, and that must not be taken for a wish to delete.
         if (prune || watching) && !empty_files.is_empty() {
             let message = "holds no record; finish it, or delete the file";
@@ -41,6 +41,10 @@ impl Goals {
         if documents.is_empty() && !prune && !watching {
             bail!("found no records; in a folder, only files that end in .yaml, .yml or .json are read");
         }
+        // A rig's set-up starts within milliseconds, and needs its rules by then.
+        let first_rig = documents.iter().position(|it| it.kind == Kind::of::<Rig>()).unwrap_or(documents.len());
+        documents[first_rig..]
+            .sort_by_key(|it| (it.kind != Kind::namespace(), it.kind != Kind::of::<EgressAllowlist>()));
         Ok(Self { documents, pruned_sources: if prune { sources.into() } else { Vec::new() }, watching })
     }
 }
@@ -185,8 +189,8 @@ impl Step {
 
     /// `None` for the kinds that no controller acts on yet. The others but Rig have no state, and become `ready`.
     pub fn phase_to_wait_for(&self) -> Option<Phase> {
-        let is_reconciled =
-            [Kind::of::<Rig>(), Kind::of::<RigSnapshot>(), Kind::of::<Conversation>()].contains(&self.kind);
+        let is_reconciled = ["Rig", "RigSnapshot", "Conversation", "EgressAllowlist", "PortForward", "DevDomain"]
+            .contains(&self.kind.name);
         if !is_reconciled || self.action == Action::Prune {
             return None;
         }

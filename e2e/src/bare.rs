@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use rigs_e2e::{Home, Run, Signal, eventually, kill};
 use rigs_protocol::exec::{Ending, Exec, Output};
 use rigs_protocol::frame::{self, Frames};
 use rigs_protocol::handshake::{Nonce, greet};
@@ -15,12 +14,16 @@ use rigs_protocol::{Request, mux};
 use serde_json::{Value, json};
 use tokio::io::BufStream;
 
+use crate::{Home, Run, Signal, eventually, kill};
+
 /// Copies of a template's files, and the arguments that go with them.
 pub struct Kit {
     folder: PathBuf,
     hardware: Vec<String>,
     memory: u64,
     kernel_options: String,
+    /// What the network card is plugged into. Default: nothing.
+    pub network: String,
 }
 
 pub enum Start {
@@ -53,7 +56,14 @@ impl Kit {
 
         let build: Value = serde_json::from_slice(&fs::read(folder.join("build.json")).unwrap()).unwrap();
         let hardware = serde_json::from_value(build["arguments"].clone()).unwrap();
-        Self { folder, hardware, memory: build["shape"]["memory"].as_u64().unwrap(), kernel_options: after("-append") }
+        let network = "hubport,hubid=0".to_owned();
+        Self {
+            folder,
+            hardware,
+            network,
+            memory: build["shape"]["memory"].as_u64().unwrap(),
+            kernel_options: after("-append"),
+        }
     }
 
     /// Not timed.
@@ -66,9 +76,10 @@ impl Kit {
         let (size, sockets) = (self.memory, ["monitor", "session", "bell"]);
         let mut arguments = String::from(
             "-nodefaults -no-user-config -display none -no-reboot -serial null -chardev null,id=keeper \
-             -netdev hubport,id=gate,hubid=0 -mon chardev=monitor,mode=control \
+             -mon chardev=monitor,mode=control \
              -drive file=base.squashfs,format=raw,if=none,id=base,readonly=on -drive file=top.qcow2,if=none,id=TOP",
         );
+        arguments += &format!(" -netdev {},id=gate", self.network);
         for id in sockets {
             let _ = fs::remove_file(self.folder.join(id));
             arguments += &format!(" -chardev socket,id={id},path={id},server=on,wait=off");
@@ -154,6 +165,11 @@ impl Vm {
     }
 
     pub fn exec_true(&mut self) {
+        self.exec(&["true"]);
+    }
+
+    /// Asserts success, and returns standard output.
+    pub fn exec(&mut self, argv: &[&str]) -> String {
         self.runtime.block_on(async {
             if let Some((session, mut bell)) = self.channel.take() {
                 session.set_nonblocking(true).unwrap();
@@ -166,10 +182,16 @@ impl Vm {
                 self.opener = Some(opener);
             }
             let mut stream = self.opener.as_ref().unwrap().open().await.unwrap();
-            frame::send(&mut stream, &Request::Exec(Exec::new(["true"]))).await.unwrap();
-            let answer = Frames::new(stream, frame::FROM_GUEST).next().await.unwrap();
-            assert_eq!(answer.parse::<Output>().unwrap(), Output::Ended(Ending::Exited(0)));
-        });
+            frame::send(&mut stream, &Request::Exec(Exec::new(argv.iter().copied()))).await.unwrap();
+            let (mut frames, mut stdout) = (Frames::new(stream, frame::FROM_GUEST), String::new());
+            loop {
+                match frames.next().await.unwrap().parse().unwrap() {
+                    Output::Stdout(bytes) => stdout += &String::from_utf8_lossy(bytes),
+                    Output::Ended(Ending::Exited(0)) => return stdout,
+                    other => panic!("{argv:?} gave {other:?}"),
+                }
+            }
+        })
     }
 }
 
