@@ -11,7 +11,7 @@ use crate::{Home, Outcome, Run, Running, eventually, is_alive};
 impl Home {
     /// With consent to emulation, which is used only where no accelerator works.
     pub fn with_guests() -> Self {
-        Self::new().with_env("RIG_ALLOW_EMULATION", "1")
+        Self::new().with_env("RIG_ALLOW_EMULATION", "1").with_env("RIG_CONTROLLERS", "")
     }
 
     /// Opens a terminal. The flags may hold no spaces.

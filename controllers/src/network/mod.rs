@@ -15,7 +15,7 @@ mod rules;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt};
@@ -29,7 +29,14 @@ pub use self::egress::Enforcer;
 use crate::mirror::{self, Mirror, Record};
 use crate::{Context, id_of, phase_of};
 
+/// In milliseconds.
+const SLOW_ROUND: u128 = 5;
+
 pub fn start(context: &Arc<Context>, client: &Client, rigs: &Mirror<Rig>, home: &Path, tasks: &mut JoinSet<()>) {
+    // For a daemon that only stores these records. Its gates never get a rule, and so refuse everything.
+    if std::env::var("RIG_CONTROLLERS").is_ok_and(|setting| setting == "-network") {
+        return;
+    }
     let lists = Mirror::start(Api::all(client.clone()), tasks);
     let forwards = Mirror::start(Api::all(client.clone()), tasks);
     let domains = Mirror::start(Api::all(client.clone()), tasks);
@@ -79,7 +86,10 @@ impl Verdict {
 }
 
 /// For loops that look at all records of a kind together, because those compete for ports or names.
-struct Rounds(BoxStream<'static, ()>);
+struct Rounds {
+    changes: BoxStream<'static, ()>,
+    began: Instant,
+}
 
 impl Rounds {
     async fn of<K: Record>(records: &Mirror<K>, rigs: &Mirror<Rig>, context: &Context) -> Self {
@@ -89,13 +99,19 @@ impl Rounds {
             mirror::stream(rigs.changes()).map(drop).boxed(),
             machine_changes(context).map(drop).boxed(),
         ];
-        Self(futures::stream::select_all(changes).boxed())
+        Self { changes: futures::stream::select_all(changes).boxed(), began: Instant::now() }
     }
 
     /// Resolves when anything has changed, or soon if the last round left something undone.
     async fn next(&mut self, is_done: bool) {
-        let _ = tokio::time::timeout(if is_done { Duration::MAX } else { Duration::from_secs(1) }, self.0.next()).await;
-        while let Some(Some(())) = self.0.next().now_or_never() {}
+        // With thousands of records, changes are gathered for as long as a round takes.
+        if let spent @ SLOW_ROUND.. = self.began.elapsed().as_millis() {
+            tokio::time::sleep(Duration::from_millis(spent.min(1000) as u64)).await;
+        }
+        let _ = tokio::time::timeout(if is_done { Duration::MAX } else { Duration::from_secs(1) }, self.changes.next())
+            .await;
+        while let Some(Some(())) = self.changes.next().now_or_never() {}
+        self.began = Instant::now();
     }
 }
 

@@ -25,7 +25,7 @@ const LONGEST_PROXY_ANSWER: usize = 16 << 10;
 
 static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 /// Each takes a thread of the pool that the daemon's other work needs too.
-static LOOK_UPS: Semaphore = Semaphore::const_new(128);
+static LOOK_UPS: Semaphore = Semaphore::const_new(256);
 
 pub struct Upstream {
     pub stream: TcpStream,
@@ -46,38 +46,56 @@ impl From<Reason> for Failure {
     }
 }
 
-pub async fn dial(host: &Host, port: u16, route: Route) -> Result<Upstream, Failure> {
-    let admit = |address: &SocketAddr| route.admit(address.ip(), own_ports::includes(*address));
-    let addresses = match (route, proxy_for(host, port)) {
-        (Route::Pinned(address), _) => vec![SocketAddr::new(address, port)],
-        (Route::Found { .. }, None) => look_up(host, port).await,
-        (Route::Found { .. }, Some(proxy)) => {
-            timeout(BRIEF_LOOK_UP, look_up(host, port)).await.unwrap_or_default().iter().try_for_each(admit)?;
-            let (stream, proxied) = through(&proxy, host, port).await.map_err(|cause| {
-                tracing::warn!("the proxy did not connect to {host}:{port}: {cause}");
-                Reason::Proxy
-            })?;
-            return Ok(Upstream { stream, route, proxied });
-        }
-    };
-    let (admitted, refused): (Vec<_>, Vec<_>) = addresses.into_iter().partition(|address| admit(address).is_ok());
-    if admitted.is_empty() {
-        refused.iter().try_for_each(admit)?;
-    }
-    let (stream, address) = first_to_answer(admitted).await.ok_or(Failure::Unreachable)?;
-    let route =
-        if let Route::Found { .. } = route { Route::Found { private: is_private(address.ip()) } } else { route };
-    Ok(Upstream { stream, route, proxied: None })
+/// One for each guest.
+pub struct Dialler {
+    /// Its share of [`LOOK_UPS`], so that names which are slow to resolve hold up only the guest that asks for them.
+    look_ups: Semaphore,
 }
 
-async fn look_up(host: &Host, port: u16) -> Vec<SocketAddr> {
-    match host {
-        Host::Address(address) => vec![SocketAddr::new(*address, port)],
-        Host::Name(name) => {
-            let (turn, target) = (LOOK_UPS.acquire().await, (name.clone(), port));
-            // The turn goes with the thread, which runs on even if the guest gives up.
-            let found = tokio::task::spawn_blocking(move || (std::net::ToSocketAddrs::to_socket_addrs(&target), turn));
-            found.await.ok().and_then(|(addresses, _)| addresses.ok()).into_iter().flatten().collect()
+impl Dialler {
+    pub fn new() -> Self {
+        Self { look_ups: Semaphore::new(16) }
+    }
+
+    pub async fn dial(&self, host: &Host, port: u16, route: Route) -> Result<Upstream, Failure> {
+        let admit = |address: &SocketAddr| route.admit(address.ip(), own_ports::includes(*address));
+        let addresses = match (route, proxy_for(host, port)) {
+            (Route::Pinned(address), _) => vec![SocketAddr::new(address, port)],
+            (Route::Found { .. }, None) => self.look_up(host, port).await,
+            (Route::Found { .. }, Some(proxy)) => {
+                timeout(BRIEF_LOOK_UP, self.look_up(host, port))
+                    .await
+                    .unwrap_or_default()
+                    .iter()
+                    .try_for_each(admit)?;
+                let (stream, proxied) = through(&proxy, host, port).await.map_err(|cause| {
+                    tracing::warn!("the proxy did not connect to {host}:{port}: {cause}");
+                    Reason::Proxy
+                })?;
+                return Ok(Upstream { stream, route, proxied });
+            }
+        };
+        let (admitted, refused): (Vec<_>, Vec<_>) = addresses.into_iter().partition(|address| admit(address).is_ok());
+        if admitted.is_empty() {
+            refused.iter().try_for_each(admit)?;
+        }
+        let (stream, address) = first_to_answer(admitted).await.ok_or(Failure::Unreachable)?;
+        let route =
+            if let Route::Found { .. } = route { Route::Found { private: is_private(address.ip()) } } else { route };
+        Ok(Upstream { stream, route, proxied: None })
+    }
+
+    async fn look_up(&self, host: &Host, port: u16) -> Vec<SocketAddr> {
+        match host {
+            Host::Address(address) => vec![SocketAddr::new(*address, port)],
+            Host::Name(name) => {
+                let _share = self.look_ups.acquire().await;
+                let (turn, target) = (LOOK_UPS.acquire().await, (name.clone(), port));
+                // The turn goes with the thread, which runs on even if the guest gives up.
+                let found =
+                    tokio::task::spawn_blocking(move || (std::net::ToSocketAddrs::to_socket_addrs(&target), turn));
+                found.await.ok().and_then(|(addresses, _)| addresses.ok()).into_iter().flatten().collect()
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
-use crate::dial::{self, Failure, Upstream};
+use crate::dial::{Failure, Upstream};
 use crate::inspect::{Inspector, Objection};
 use crate::outbox::Outbox;
 use crate::packet::Ends;
@@ -39,7 +39,7 @@ impl Flow<'_> {
         let repeated_syns = async { while self.inbox.recv().await.is_some() {} };
         let opened = tokio::select! {
             biased;
-            opened = open(&mut policies, &self.host, port) => opened,
+            opened = open(self.shared, &mut policies, &self.host, port) => opened,
             _ = timeout(PATIENCE, repeated_syns) => Err(Failure::Unreachable),
         };
         match opened {
@@ -116,9 +116,9 @@ impl Flow<'_> {
     }
 }
 
-async fn open(policies: &mut Policies, host: &Host, port: u16) -> Result<Upstream, Failure> {
+async fn open(shared: &Shared, policies: &mut Policies, host: &Host, port: u16) -> Result<Upstream, Failure> {
     let policy = policies.wait_for(Option::is_some).await.ok().and_then(|policy| policy.clone()).unwrap_or_default();
-    dial::dial(host, port, policy.decide(host, port)?).await
+    shared.dialler.dial(host, port, policy.decide(host, port)?).await
 }
 
 /// The far end.
@@ -156,6 +156,8 @@ impl Server {
     async fn pass_on_end(&mut self, guest: &mut Socket<'_>) {
         let guest_is_done = guest.state() != State::SynReceived && !guest.may_recv();
         if guest_is_done && self.unsent.is_empty() && !std::mem::replace(&mut self.told_end, true) {
+            // A guest forgets a half-closed connection without a word, and a server may never close its half.
+            guest.set_keep_alive(Some(PATIENCE.into()));
             let _ = self.stream.shutdown().await;
         }
     }

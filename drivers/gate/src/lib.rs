@@ -41,13 +41,19 @@ struct Shared {
     policy: watch::Sender<Option<Arc<Policy>>>,
     names: Mutex<Names>,
     refusals: Refusals,
+    dialler: dial::Dialler,
 }
 
 impl Gate {
     /// `names_file` keeps what the guest has looked up, so that the next daemon knows the same addresses.
     pub fn new(names_file: PathBuf) -> Self {
         let names = Mutex::new(Names::kept_in(names_file));
-        Self(Arc::new(Shared { policy: watch::Sender::default(), names, refusals: Refusals::default() }))
+        Self(Arc::new(Shared {
+            policy: watch::Sender::default(),
+            names,
+            refusals: Refusals::default(),
+            dialler: dial::Dialler::new(),
+        }))
     }
 
     /// Takes effect at once, and cuts the connections that it no longer allows.

@@ -53,7 +53,7 @@ impl Unclaimed {
     async fn identify(scratch: Scratch, build: Build, mut vm: Vm, host_name: &str) -> Result<Self> {
         let identity = new_identity(host_name);
         let guest = vm.resume(&scratch).await?;
-        tokio::try_join!(identify(&guest, identity.clone()), furnish(&guest, &build))?;
+        tokio::join!(identify(&guest, identity.clone()), furnish(&guest, &build)).0?;
         Ok(Self { scratch, build, vm, guest, identity })
     }
 }
@@ -71,12 +71,11 @@ pub async fn identify(guest: &Guest, identity: Identity) -> Result<()> {
 }
 
 /// Hands a guest the host's certificate authorities and mirrors. A template never gets them: it is shared.
-pub async fn furnish(guest: &Guest, build: &Build) -> Result<()> {
+pub async fn furnish(guest: &Guest, build: &Build) {
     let files = rigs_packages::host_setup().await.guest_files.clone();
     let request = Request::Furnish { authorities: rigs_packages::missing_authorities(&build.survey), files };
     // A guest whose disk is full must start all the same.
     if let Err(error) = guest.ask::<()>(request).await {
         tracing::warn!("a guest did not take the host's authorities and mirrors: {error:#}");
     }
-    Ok(())
 }

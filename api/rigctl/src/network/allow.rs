@@ -1,5 +1,6 @@
 //! `rigctl allow`, and `--allow`: rules in a list that the rig owns.
 
+use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
@@ -56,6 +57,22 @@ impl FromStr for Target {
     }
 }
 
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Self(rule) = self;
+        let ports: Vec<_> = rule.ports().iter().map(u16::to_string).collect();
+        match rule.preset {
+            Some(preset) => write!(formatter, "the hosts of the preset {preset}"),
+            None => write!(
+                formatter,
+                "{} on {}",
+                rule.host.as_ref().or(rule.cidr.as_ref()).ok_or(fmt::Error)?,
+                ports.join(" and ")
+            ),
+        }
+    }
+}
+
 impl Allow {
     pub async fn run(mut self, session: &Session) -> Result<()> {
         for Target(rule) in &mut self.targets {
@@ -66,7 +83,9 @@ impl Allow {
             (rule.private, rule.address) = (self.private.then_some(true), self.address.map(|it| it.to_string()));
         }
         grant(session, &self.rig, &self.targets).await?;
-        terminal::print(format_args!("rig/{} may connect\n", self.rig))
+        self.targets
+            .iter()
+            .try_for_each(|target| terminal::print(format_args!("rig/{} may connect to {target}\n", self.rig)))
     }
 }
 

@@ -35,7 +35,10 @@ pub fn protocol(bytes: &[u8], is_all: bool) -> Option<Protocol> {
         return None;
     }
     let mut words = bytes.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).skip(1);
+    let is_url = |word: &[u8]| word.get(..7).is_some_and(|start| start.eq_ignore_ascii_case(b"http://"));
     let is_http = match is_all {
+        // HTTP/0.9 names no version.
+        _ if words.clone().next().is_some_and(is_url) => true,
         true => words.next().is_none_or(|target| target.contains(&b'/')),
         false => words.any(|word| word.get(..5).is_some_and(|start| start.eq_ignore_ascii_case(b"HTTP/"))),
     };

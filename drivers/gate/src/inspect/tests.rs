@@ -60,6 +60,7 @@ fn a_request_that_can_be_read_in_two_ways_is_refused() {
         BAD.replace("bad", "bad.example@good"),
         BAD.replace("GET / HTTP", "GET\t/ http"),
         BAD.replace(" / ", &format!(" /{} ", "x".repeat(MAX_HELD))),
+        "GET http://bad.example/\r\n\r\n".to_owned(),
         "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_owned(),
     ] {
         assert_eq!(inspect(&request), (Vec::new(), Err(Objection::Unreadable)), "{:.80}", request);

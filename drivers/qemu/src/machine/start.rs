@@ -141,7 +141,7 @@ impl Task {
         let boot = async {
             let mut vm = Vm::boot(&qemu, &self.folder, &self.build, Start::Boot).await?;
             let guest = vm.resume(&self.folder).await?;
-            tokio::try_join!(identify(&guest, self.tenancy.identity.clone()), furnish(&guest, &self.build))?;
+            tokio::join!(identify(&guest, self.tenancy.identity.clone()), furnish(&guest, &self.build)).0?;
             anyhow::Ok(vm)
         };
         match boot.await {
