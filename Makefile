@@ -21,6 +21,7 @@ lint:
 	shellcheck .ci/run $$(git ls-files '*.sh')
 	$(PYTHON_TOOLS)/ruff check --no-cache
 	$(PYTHON_TOOLS)/ruff format --no-cache --check
+	$(PYTHON_TOOLS)/mypy --strict --cache-dir target/tools/mypy examples
 
 ## Lints, then runs every test. The end-to-end ones use real guests and a real Kubernetes API server.
 test: lint build
@@ -36,4 +37,5 @@ bench: build
 	@e2e/install-kubernetes.sh
 	cargo build --release --locked --package rigs-e2e
 	target/release/bench-machines
+	target/release/bench-network
 	target/release/bench-records

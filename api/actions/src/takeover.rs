@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::Chokepoint;
 use crate::chokepoint::{Intent, check_live};
-use crate::refusal::Refusal;
+use crate::refusal::{Code, Refusal};
 use crate::target::Named;
 
 /// The lock is in force at once. Neither a guest that does not answer nor a slow status may hold up saying so.
@@ -22,15 +22,13 @@ impl Chokepoint {
         check_live(&rig)?;
         let (seat, intent) =
             (self.controllers.seat(&rig), Intent::plain(if held { "take" } else { "release" }, Effect::Mutates));
-        let changed = match held {
-            true => seat.take(&who.name).await,
-            false => seat.release(&who.name, who.role == Role::Admin),
+        let in_the_way = match held {
+            true => seat.take(&who.name).await.err(),
+            false => seat.held_against(Some(&who.name)).filter(|_| who.role != Role::Admin),
         };
-        if let Err(holder) = changed {
-            let refusal = Refusal {
-                message: format!("{holder} holds control of this rig; they or an admin can release it"),
-                ..Refusal::control_held(holder)
-            };
+        if let Some(holder) = in_the_way {
+            let refusal = Code::ControlHeld
+                .because(format!("{holder} holds control of this rig; they or an admin can release it"));
             return Err(self.record_refusal(who, &rig, &intent, refusal).await);
         }
         if held && rig.status.as_ref().is_some_and(|status| status.phase == Phase::Ready) {
@@ -38,7 +36,11 @@ impl Chokepoint {
             let _ =
                 timeout(PATIENCE, async { self.driver.lease(&id_of(&rig)).await.ok()?.round_trip().await.ok() }).await;
         }
+        // After a take and before a release, so that in the log nobody else mutates between the two.
         self.write_row(who, &rig, &intent, "ok").await?;
+        if !held {
+            seat.release(&who.name, who.role == Role::Admin).map_err(Refusal::control_held)?;
+        }
         // The status is what the next daemon goes by.
         let recorded = async {
             while self

@@ -15,6 +15,7 @@ mod process;
 mod reaper;
 mod session;
 mod spawn;
+mod stale;
 mod storage;
 mod tree;
 

@@ -109,6 +109,7 @@ impl Task {
         let Some(mut vm) = Vm::adopt(&self.folder, &mut self.build).await? else { return Ok(false) };
         if self.tenancy.asleep.is_none() {
             vm.monitor.unpause().await?;
+            vm.clear_network(&self.folder).await?;
         } else if vm.monitor.run("query-status").await?["status"] != "paused" {
             vm.monitor.repause().await?;
         }
@@ -140,7 +141,7 @@ impl Task {
         let boot = async {
             let mut vm = Vm::boot(&qemu, &self.folder, &self.build, Start::Boot).await?;
             let guest = vm.resume(&self.folder).await?;
-            tokio::try_join!(identify(&guest, self.tenancy.identity.clone()), furnish(&guest, &self.build))?;
+            tokio::join!(identify(&guest, self.tenancy.identity.clone()), furnish(&guest, &self.build)).0?;
             anyhow::Ok(vm)
         };
         match boot.await {

@@ -1,40 +1,59 @@
-//! Running the peer, through e2e/peers/quicksand_peer.py.
+//! The peer, through e2e/peers/quicksand_peer.py, which does its own timing.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
-use rigs_e2e::bench::{Samples, proportional_memory};
+use rigs_e2e::bench::proportional_memory;
 use rigs_e2e::machines::with_descendants;
 use rigs_e2e::repository;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub struct Quicksand {
-    pub open: Samples,
-    pub exec: Samples,
-    pub output: Samples,
-    /// For each idle sandbox, without the Python process that holds them.
-    pub memory: u64,
+    python: Child,
+    times: Lines<BufReader<ChildStdout>>,
+    open: u64,
 }
 
-pub fn measure(prepare: &str, output: &str, output_length: u64) -> Quicksand {
-    let mut python = Command::new(repository().join("target/tools/quicksand/bin/python"));
-    python.arg(repository().join("e2e/peers/quicksand_peer.py")).args([prepare, output, &output_length.to_string()]);
-    let mut peer =
-        python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("`make bench` installs Quicksand");
-    let mut lines = BufReader::new(peer.stdout.take().unwrap()).lines().map(Result::unwrap);
+impl Quicksand {
+    pub fn start() -> Self {
+        let mut python = Command::new(repository().join("target/tools/quicksand/bin/python"));
+        python.arg(repository().join("e2e/peers/quicksand_peer.py")).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut python = python.spawn().expect("`make bench` installs Quicksand");
+        Self { times: BufReader::new(python.stdout.take().unwrap()).lines(), python, open: 0 }
+    }
 
-    assert_eq!(lines.next().as_deref(), Some("idle"));
-    let memory = proportional_memory(with_descendants(peer.id()).into_iter().skip(1));
-    writeln!(peer.stdin.take().unwrap()).unwrap();
-    let times: Value = serde_json::from_str(&lines.next().unwrap()).unwrap();
-    assert!(peer.wait().unwrap().success());
+    fn ask(&mut self, request: Value) -> Duration {
+        self.python.stdin.as_mut().unwrap().write_all(format!("{request}\n").as_bytes()).unwrap();
+        Duration::from_secs_f64(self.times.next().expect("the peer is alive").unwrap().parse().unwrap())
+    }
 
-    let samples = |name: &str| {
-        Samples(
-            times[name].as_array().unwrap().iter().map(|it| Duration::from_secs_f64(it.as_f64().unwrap())).collect(),
-        )
-    };
-    let open = samples("open");
-    Quicksand { memory: memory / open.0.len() as u64, open, exec: samples("exec"), output: samples("output") }
+    pub fn open_and_exec(&mut self) -> Duration {
+        self.open += 1;
+        self.ask(json!("open"))
+    }
+
+    pub fn exec(&mut self, command: &str, output_length: u64) -> Duration {
+        self.ask(json!([command, output_length]))
+    }
+
+    /// Without the Python process that holds them.
+    pub fn memory_of_each(&self) -> u64 {
+        proportional_memory(with_descendants(self.python.id()).into_iter().skip(1)) / self.open
+    }
+
+    pub fn close_all_but(&mut self, kept: u64) {
+        while self.open > kept {
+            self.open -= 1;
+            self.ask(json!("close"));
+        }
+    }
+}
+
+impl Drop for Quicksand {
+    fn drop(&mut self) {
+        self.close_all_but(0);
+        drop(self.python.stdin.take());
+        let _ = self.python.wait();
+    }
 }
