@@ -1,4 +1,4 @@
-# A custom image. A Rig boots it with `image: ubuntu`.
+# A custom image. It is validated and stored, and no rig can boot it yet.
 apiVersion: rigs.dev/v1alpha1
 kind: RigImage
 metadata:

@@ -24,7 +24,7 @@ for purpose in "$@"; do
         need qemu-system-x86 command -v qemu-system-x86_64
         need e2fsprogs command -v mke2fs
         need mmdebstrap command -v mmdebstrap
-        need debian-archive-keyring sh -c 'ls /usr/share/keyrings/debian-archive-trixie-*'
+        need debian-archive-keyring test -e /usr/share/keyrings/debian-archive-keyring.gpg
         need squashfs-tools command -v sqfstar
         need uidmap command -v newuidmap
         ;;

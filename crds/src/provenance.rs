@@ -28,7 +28,7 @@ pub fn made_by_agent(record: &impl Resource) -> bool {
 }
 
 fn openers_role(record: &impl Resource) -> Option<&str> {
-    record.annotations().get(OPENER_ANNOTATION)?.split(':').next()
+    record.annotations().get(OPENER_ANNOTATION)?.split_once(':').map(|(role, _)| role)
 }
 
 /// The name and the uid. `None` for the daemon's owner, who has no RigToken.

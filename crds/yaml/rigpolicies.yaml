@@ -40,8 +40,13 @@ spec:
             default: {}
             description: What is asked for.
             properties:
+              approvalTimeout:
+                description: "How long a question waits for a person, and how long their answer holds. Default: 1h."
+                maxLength: 40
+                pattern: ^[1-9][0-9]{0,5}(ms|s|m|h|d)([0-9]{1,6}(ms|s|m|h|d)){0,4}$
+                type: string
               guardrails:
-                description: Decisions by class of action. The strictest match wins.
+                description: Decisions on what agents do, by class of action. The strictest match wins.
                 items:
                   properties:
                     agent:
@@ -122,7 +127,7 @@ spec:
                     type: string
                 type: object
               readOnly:
-                description: "Denies every class. Default: false."
+                description: "Denies agents every class. Default: false."
                 type: boolean
               worktreeRoots:
                 description: >-

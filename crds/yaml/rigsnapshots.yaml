@@ -110,6 +110,11 @@ spec:
                   - type
                   type: object
                 type: array
+              conversation:
+                description: >-
+                  The conversation of the rig that was saved. No other conversation's agent can
+                  open it.
+                type: string
               host:
                 description: The RigHost that holds it.
                 type: string

@@ -1,6 +1,7 @@
 //! Bounds the rate of record requests from outside. Controllers call the records directly, and never wait behind it.
 
 use std::{
+    collections::HashMap,
     num::NonZeroU32,
     sync::{Arc, Mutex, PoisonError},
     time::Instant,
@@ -11,6 +12,7 @@ use axum::{
     extract::{Request, State},
     middleware::map_request_with_state,
 };
+use rigs_access::Principal;
 use rigs_records::ApiError;
 
 /// A token bucket that holds one second's requests.
@@ -34,17 +36,21 @@ impl Bucket {
     }
 }
 
+/// By token, so that an agent in a loop uses up nobody's allowance but its own.
+type Buckets = Arc<Mutex<HashMap<(Option<String>, bool), Bucket>>>;
+
 pub(crate) fn limited(routes: Router, rate: NonZeroU32) -> Router {
-    routes.route_layer(map_request_with_state(Arc::new(Mutex::new(Bucket::new(rate, Instant::now()))), admit))
+    routes.route_layer(map_request_with_state((Buckets::default(), rate), admit))
 }
 
-async fn admit(State(bucket): State<Arc<Mutex<Bucket>>>, request: Request) -> Result<Request, ApiError> {
-    let mut bucket = bucket.lock().unwrap_or_else(PoisonError::into_inner);
-    if bucket.admit(Instant::now()) {
+async fn admit(State((buckets, rate)): State<(Buckets, NonZeroU32)>, request: Request) -> Result<Request, ApiError> {
+    let who = request.extensions().get::<Principal>().map(|who| (who.token.clone(), who.is_agent()));
+    let (mut buckets, now) = (buckets.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+    if buckets.entry(who.unwrap_or_default()).or_insert_with(|| Bucket::new(rate, now)).admit(now) {
         return Ok(request);
     }
     let way_out = "slow down, or raise it with `rigctl serve --request-rate`";
-    Err(ApiError::too_many_requests(format!("over the limit of {} requests a second; {way_out}", bucket.rate)))
+    Err(ApiError::too_many_requests(format!("over the limit of {rate} requests a second; {way_out}")))
 }
 
 #[cfg(test)]

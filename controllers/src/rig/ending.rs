@@ -26,7 +26,7 @@ pub fn of(situation: &Situation) -> Option<Ending> {
         (CloseReason::WorkspaceGone, "its workspace is gone, or its opener's token was revoked".to_owned())
     } else if is_deleted(rig) || rig.spec.state() == DesiredState::Closed {
         (CloseReason::Requested, String::new())
-    } else if surroundings.untethered {
+    } else if surroundings.untethered && surroundings.controller.is_none() {
         (CloseReason::Requested, "the command that opened it has ended".to_owned())
     } else if now >= situation.expires_at() {
         (CloseReason::TtlExpired, format!("its TTL of {} ran out", Span(rig.spec.ttl())))

@@ -1,5 +1,5 @@
 use rigs_e2e::machines::names_in;
-use rigs_e2e::{Signal, assert_mentions, kill};
+use rigs_e2e::{Run, Signal, assert_mentions, kill, repository};
 
 use crate::*;
 
@@ -71,4 +71,16 @@ fn records_wait_for_what_they_name_and_say_so() {
     assert_mentions(&home.rigctl("wait rigsnapshot/base --timeout 1s").fails_with(1), &["waiting for a rig named dev"]);
     home.apply(&manifest("dev", "setup: [touch prepared]")).ok();
     home.sh("copy", "test -e prepared").ok();
+}
+
+#[test]
+fn the_shipped_manifests_open_a_copy_that_is_still_serving() {
+    let home = Home::with_guests();
+    let apply =
+        |name: &str| home.command(&["apply", "--wait", "-f"]).arg(repository().join("manifests").join(name)).run().ok();
+    let fetch = |rig| home.sh(rig, "curl -s localhost:3000").stdout;
+    apply("shop.yaml");
+    eventually("it serves", || (fetch("shop") == "Hello from a rig\n").then_some(()));
+    apply("snapshot.yaml");
+    assert_eq!(fetch("shop-pr-17"), "Hello from a rig\n");
 }

@@ -7,6 +7,7 @@ use rigs_crds::{ActionClass, Grant, Rig};
 use rigs_verbs::terminal::Terminal;
 use rigs_verbs::{Effect, Verbs};
 use serde_json::{Value, json};
+use tokio::sync::OwnedRwLockReadGuard;
 
 use super::{Visit, forbidden, read, refuse, typed};
 use crate::approvals::Clearance;
@@ -20,6 +21,13 @@ pub struct Permit {
     /// Those that it touches. Empty for a new one.
     rigs: Vec<Rig>,
     new_name: Option<String>,
+}
+
+/// A takeover waits for as long as this lives.
+pub struct Spent {
+    intent: Intent,
+    new_name: Option<String>,
+    _leaves: Vec<OwnedRwLockReadGuard<()>>,
 }
 
 fn intent(kind: &str, old: Option<&Value>, new: Option<&Value>) -> Intent {
@@ -81,20 +89,27 @@ impl Visit {
         Ok(clearance.filter(|_| !self.subject.dry_run).map(|clearance| Permit { clearance, intent, rigs, new_name }))
     }
 
-    /// Writes the audit rows. That of a new rig has to wait until the rig has an id, so it is returned.
-    pub(super) async fn use_permit(&self, permit: Option<Permit>) -> Result<Option<(String, Intent)>, Refusal> {
+    /// Writes the audit rows. The result must be kept until the record has been written.
+    pub(super) async fn use_permit(&self, permit: Option<Permit>) -> Result<Option<Spent>, Refusal> {
         let Some(Permit { clearance, intent, rigs, new_name }) = permit else { return Ok(None) };
+        let mut _leaves = Vec::new();
+        for rig in &rigs {
+            _leaves
+                .push(self.chokepoint.controllers.seat(rig).leave_to_start(None).await.map_err(Refusal::control_held)?);
+        }
         let intent = self.chokepoint.spend(clearance, &intent).await?;
         for rig in &rigs {
             self.chokepoint.write_row(&self.who, rig, &intent, "ok").await?;
         }
-        Ok(new_name.map(|name| (name, intent)))
+        Ok(Some(Spent { intent, new_name, _leaves }))
     }
 
-    /// Merely opening a rig is not an action, but the commands in its spec are.
-    pub(super) async fn record_creation(&self, pending: Option<(String, Intent)>) {
-        let Some((rig, intent)) = pending.filter(|(_, intent)| intent.classes == Terminal::CLASSES) else { return };
-        if let Ok(rig) = self.chokepoint.get(&Named { workspace: self.workspace().to_owned(), rig }).await {
+    /// A new rig's row has to wait until it has an id. Opening it is not an action, but the commands in its spec are.
+    pub(super) async fn record_creation(&self, spent: Option<Spent>) {
+        let Some(Spent { intent, new_name: Some(rig), .. }) = spent else { return };
+        if intent.classes == Terminal::CLASSES
+            && let Ok(rig) = self.chokepoint.get(&Named { workspace: self.workspace().to_owned(), rig }).await
+        {
             let _ = self.chokepoint.write_row(&self.who, &rig, &intent, "ok").await;
         }
     }

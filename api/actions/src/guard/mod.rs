@@ -167,9 +167,9 @@ impl Visit {
         let permit = self.permit(None, Some(&record)).await.map_err(refuse)?;
         let _turn = self.chokepoint.creating.lock().await;
         self.vet_new(&mut record).await.map_err(refuse)?;
-        let permit = self.use_permit(permit).await.map_err(refuse)?;
+        let spent = self.use_permit(permit).await.map_err(refuse)?;
         let response = self.store(Method::POST, &record, &rehearsal).await;
-        self.record_creation(permit).await;
+        self.record_creation(spent.filter(|_| response.status().is_success())).await;
         Ok(response)
     }
 
@@ -183,10 +183,10 @@ impl Visit {
             self.vet_change(&old, &mut new).await.map_err(refuse)?;
             // A change of status in between does not make it another request.
             let change = json!([old["metadata"]["uid"], old["spec"], new["spec"]]);
-            if permitted.as_ref() != Some(&change) {
+            permitted.take_if(|(earlier, _)| *earlier != change);
+            if permitted.is_none() {
                 let permit = self.permit(Some(&old), Some(&new)).await.map_err(refuse)?;
-                self.use_permit(permit).await.map_err(refuse)?;
-                permitted = Some(change);
+                permitted = Some((change, self.use_permit(permit).await.map_err(refuse)?));
             }
             match self.store(Method::PUT, &new, &rehearsal).await {
                 response if response.status() == StatusCode::CONFLICT => {}
@@ -209,7 +209,7 @@ impl Visit {
         }
         self.subject.dry_run |= options["dryRun"].as_array().is_some_and(|modes| !modes.is_empty());
         let permit = self.permit(Some(&old), None).await.map_err(refuse)?;
-        self.use_permit(permit).await.map_err(refuse)?;
+        let _spent = self.use_permit(permit).await.map_err(refuse)?;
         let options = json!({"preconditions": {"uid": uid}, "dryRun": self.subject.dry_run.then_some(["All"])});
         Ok(self.send(Method::DELETE, Some(&options), |head| with_query(head, Vec::clear)).await)
     }
