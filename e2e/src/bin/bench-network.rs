@@ -1,6 +1,6 @@
 //! Measures the gate and port forwards beside QEMU's user network, on the same guest, and what the router adds.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -95,6 +95,12 @@ fn main() {
         report.note(&format!("A request through the router, {scheme}"), &samples);
         report.note("  of which the router adds", samples.median().saturating_sub(forward.median()));
     }
+    let discovery = Samples::of(10, |run| {
+        let port = 27_300 + run;
+        home.rigctl(&format!("exec dev -d -- socat TCP-LISTEN:{port},fork PIPE")).ok();
+        eventually("it is forwarded", || TcpStream::connect(format!("127.0.0.1:{port}")).ok());
+    });
+    report.note("From starting a server to its forward (limit: 4 s)", &discovery);
     report.print();
 }
 

@@ -59,7 +59,7 @@ impl Remote {
     /// Dropping the future hangs up, which ends the command.
     pub async fn converse(self, Ends { stdin, stdout, stderr, resizes }: Ends<'_>) -> Result<Ending> {
         let (from_daemon, to_daemon) = tokio::io::split(self.0);
-        let window = Semaphore::new(STDIN_WINDOW);
+        let (window, has_terminal) = (Semaphore::new(STDIN_WINDOW), resizes.is_some());
         let receive = async {
             let mut frames = Frames::new(from_daemon, frame::FROM_GUEST);
             loop {
@@ -70,7 +70,13 @@ impl Remote {
                     Output::Consumed(count) => {
                         window.add_permits((count as usize).min(STDIN_WINDOW - window.available_permits()))
                     }
-                    Output::Notice(notice) => terminal::note(format_args!("note: {notice}")),
+                    Output::Notice(notice) => {
+                        terminal::note(format_args!("note: {notice}"));
+                        // In raw mode a new line does not return the cursor.
+                        if has_terminal && console::user_attended_stderr() {
+                            stderr.write_all(b"\r").await?;
+                        }
+                    }
                     Output::Ended(ending) => return Ok(ending),
                 }
             }
