@@ -21,6 +21,7 @@ lint:
 	shellcheck .ci/run $$(git ls-files '*.sh')
 	$(PYTHON_TOOLS)/ruff check --no-cache
 	$(PYTHON_TOOLS)/ruff format --no-cache --check
+	$(PYTHON_TOOLS)/mypy --strict --cache-dir target/tools/mypy examples
 
 ## Lints, then runs every test. The end-to-end ones use real guests and a real Kubernetes API server.
 test: lint build

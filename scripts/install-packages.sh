@@ -32,6 +32,8 @@ for purpose in "$@"; do
         need shellcheck command -v shellcheck
         need git command -v git
         need curl command -v curl
+        need bsdutils command -v script
+        need curl command -v curl
         need iproute2 command -v ip
         need python3-venv python3 -c 'import ensurepip'
         ;;

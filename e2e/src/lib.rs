@@ -6,6 +6,7 @@ pub mod bench;
 mod home;
 pub mod kubernetes;
 pub mod machines;
+pub mod mcp;
 pub mod network;
 mod process;
 

@@ -1,5 +1,6 @@
 //! `rigctl`: the command line, and the daemon behind it.
 
+mod agents;
 mod daemon;
 mod machines;
 mod network;
@@ -30,6 +31,8 @@ enum Command {
     #[command(flatten)]
     Records(records::Command),
     #[command(flatten)]
+    Agents(agents::Command),
+    #[command(flatten)]
     Daemon(daemon::Command),
 }
 
@@ -42,6 +45,7 @@ fn main() -> ExitCode {
         Command::Machines(command) => session::block_on(command.run(&global)),
         Command::Network(command) => session::block_on(command.run(&global)),
         Command::Records(command) => session::block_on(command.run(&global)),
+        Command::Agents(command) => session::block_on(command.run(&global)),
         Command::Daemon(command) => command.run(&global),
     };
     outcome.unwrap_or_else(|error| terminal::report(&error))

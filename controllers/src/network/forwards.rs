@@ -41,7 +41,7 @@ struct Ports {
 /// The host ports to try, best first. An agent's server never gets its own number, or it could pose as the host's.
 fn wishes(forward: &PortForward, rig: &Rig, remembered: Option<u16>) -> Vec<u16> {
     let current = forward.status.as_ref().filter(|status| status.observed_generation == forward.metadata.generation);
-    let is_trusted = rig.opened_by_person() || !forward.is_automatic();
+    let is_trusted = !rigs_crds::made_by_agent(forward) && (rig.opened_by_person() || !forward.is_automatic());
     let own_number = Some(forward.spec.port).filter(|port| is_trusted && *port >= 1024);
     [forward.spec.host_port, current.and_then(|status| status.host_port), own_number, remembered]
         .into_iter()

@@ -64,7 +64,12 @@ async fn put<K: Serialize + DeserializeOwned>(
     let (records, new) = (session.records(kind), serde_json::to_value(record)?);
     let (name, owner) = (name_of(&new), |record: &Value| record["metadata"]["ownerReferences"][0]["uid"].clone());
     let written = loop {
-        let written = match records.find::<Value>(name).await? {
+        let found = match records.find::<Value>(name).await {
+            // An agent may not look, and its attempt to create becomes a question to a person.
+            Err(error) if error.status() == Some(StatusCode::FORBIDDEN) => None,
+            found => found?,
+        };
+        let written = match found {
             None => records.create(&new).await,
             Some(old) if owner(&old) != owner(&new) => {
                 bail!(

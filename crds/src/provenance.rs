@@ -1,0 +1,37 @@
+//! Who made a record. The daemon sets these marks, and nobody can change them.
+
+use kube::{Resource, ResourceExt};
+
+use crate::Rig;
+
+/// The name of the principal that holds the token in the data directory.
+pub const OWNER_NAME: &str = "admin";
+/// `ROLE:NAME`, such as `member:ann`. A rig without it has an agent's rights.
+pub const OPENER_ANNOTATION: &str = "rigs.dev/opener";
+/// `NAME/UID` of the RigToken that the opener held. The rig closes when that token is revoked.
+pub const TOKEN_ANNOTATION: &str = "rigs.dev/token";
+/// On what an agent makes, other than a Rig: a digest of the name of its conversation.
+pub const CONVERSATION_LABEL: &str = "rigs.dev/conversation";
+/// On a record of an agent's that names a rig: that rig's uid, so that a later one of the same name is not meant.
+pub const RIG_UID_ANNOTATION: &str = "rigs.dev/rig-uid";
+
+impl Rig {
+    /// A record that does not say has an agent's rights.
+    pub fn opened_by_person(&self) -> bool {
+        matches!(openers_role(self), Some("admin" | "member"))
+    }
+}
+
+/// Of a record other than a Rig, which is marked only if an agent made it.
+pub fn made_by_agent(record: &impl Resource) -> bool {
+    openers_role(record) == Some("agent")
+}
+
+fn openers_role(record: &impl Resource) -> Option<&str> {
+    record.annotations().get(OPENER_ANNOTATION)?.split(':').next()
+}
+
+/// The name and the uid. `None` for the daemon's owner, who has no RigToken.
+pub fn opening_token(record: &impl Resource) -> Option<(&str, &str)> {
+    record.annotations().get(TOKEN_ANNOTATION).map(|mark| mark.split_once('/').unwrap_or((mark, "")))
+}
