@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::Duration;
 
 use rigs_protocol::exec::{Ending, Exec, Output};
@@ -75,7 +75,7 @@ impl Kit {
     pub fn start(&self, start: Start) -> Vm {
         let (size, sockets) = (self.memory, ["monitor", "session", "bell"]);
         let mut arguments = String::from(
-            "-nodefaults -no-user-config -display none -no-reboot -serial null -chardev null,id=keeper \
+            "-nodefaults -no-user-config -display none -no-reboot -serial file:/dev/stderr -chardev null,id=keeper \
              -mon chardev=monitor,mode=control \
              -drive file=base.squashfs,format=raw,if=none,id=base,readonly=on -drive file=top.qcow2,if=none,id=TOP",
         );
@@ -88,8 +88,9 @@ impl Kit {
             Start::Boot => format!(" -object memory-backend-ram,id=ram,size={size} -kernel vmlinux -initrd initrd"),
             _ => format!(" -object memory-backend-file,id=ram,size={size},mem-path=memory,share=off -incoming defer"),
         };
+        let console = fs::File::create(self.folder.join("console")).unwrap();
         let mut qemu = Command::new("qemu-system-x86_64");
-        qemu.current_dir(&self.folder).args(arguments.split(' ')).args(&self.hardware).stderr(Stdio::null());
+        qemu.current_dir(&self.folder).args(arguments.split(' ')).args(&self.hardware).stderr(console);
         if let Start::Boot = start {
             qemu.args(["-append", &self.kernel_options]);
         }
@@ -103,8 +104,8 @@ impl Kit {
             }
         });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let mut vm =
-            Vm { child, monitor: BufReader::new(monitor), channel: Some((session, bell)), opener: None, runtime };
+        let (monitor, console) = (BufReader::new(monitor), self.folder.join("console"));
+        let mut vm = Vm { child, console, monitor, channel: Some((session, bell)), opener: None, runtime };
         vm.monitor.read_line(&mut String::new()).unwrap();
         vm.command("qmp_capabilities", json!({}));
         let capabilities = ["x-ignore-shared", "events"].map(|name| json!({"capability": name, "state": true}));
@@ -122,6 +123,7 @@ impl Kit {
 /// Dropping it kills it.
 pub struct Vm {
     child: Child,
+    console: PathBuf,
     monitor: BufReader<UnixStream>,
     channel: Option<(UnixStream, UnixStream)>,
     opener: Option<mux::Opener>,
@@ -176,7 +178,8 @@ impl Vm {
                 let mut channel = BufStream::new(tokio::net::UnixStream::from_std(session).unwrap());
                 let nonce = Nonce::new(std::array::from_fn(|_| fastrand::u8(..)));
                 bell.write_all(nonce.as_bytes()).unwrap();
-                greet(&mut channel, nonce).await.unwrap();
+                let greeted = greet(&mut channel, nonce).await;
+                greeted.unwrap_or_else(|error| panic!("{error}: {:?}", fs::read_to_string(&self.console)));
                 let (opener, pump) = mux::host(channel);
                 tokio::spawn(pump);
                 self.opener = Some(opener);
