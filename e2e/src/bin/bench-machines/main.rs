@@ -20,9 +20,9 @@ fn main() {
     }
 }
 
-/// A home whose image and template exist, and whose daemon has been told of its consent once, as a user's would be.
+/// As a user's would be: every controller runs, the template exists, and consent was given once.
 fn warm_home() -> Home {
-    let home = Home::new();
+    let home = Home::new().with_env("RIG_CONTROLLERS", "");
     home.rigctl("run --allow-emulation -- true").ok();
     home
 }
