@@ -10,8 +10,7 @@ pub const QEMU: &str = "qemu-system-x86_64";
 pub const MACHINE: &str = "microvm,acpi=on,rtc=on,isa-serial=on,x-option-roms=off";
 /// Enough for the browsers. It also lacks fast `rep movsb`, which programs would prefer and QEMU emulates bytewise.
 /// Without `arat` Linux cannot stop its tick, and an idle guest takes 7% of a core.
-/// With `rdrand` Linux seeds itself before its second CPU starts. Later, the code that it patches once seeded may be in
-/// use, and QEMU 7.2 then runs a stale copy of it: one boot in thirty panicked.
+/// With `rdrand` Linux is seeded at once, so it patches the code that waits for that while only one CPU runs.
 pub const EMULATED_CPU: &str = "Nehalem-v1,+arat,+rdrand";
 pub const KERNEL_OPTIONS: &str = "console=ttyS0 reboot=t no_timer_check i8042.noaux i8042.nomux i8042.nopnp pci=off";
 

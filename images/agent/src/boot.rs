@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::fs::{self, File};
 use std::os::unix::fs::{chroot, symlink};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use rigs_protocol::{AGENT_PATH, disk};
@@ -37,6 +38,15 @@ pub fn boot() -> Result<()> {
     identity::mount_files()?;
     network::configure()?;
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: Some(65_536), maximum: Some(524_288) })?;
+    start_cpus()
+}
+
+/// An emulated guest boots on one. The first has no switch.
+fn start_cpus() -> Result<()> {
+    let switches = (1..).map(|number| PathBuf::from(format!("/sys/devices/system/cpu/cpu{number}/online")));
+    for switch in switches.take_while(|switch| switch.exists()) {
+        fs::write(&switch, "1").with_context(|| format!("writing {switch:?}"))?;
+    }
     Ok(())
 }
 

@@ -75,9 +75,11 @@ pub fn node(index: usize) -> String {
 pub fn kernel_options(backend: Backend) -> String {
     let emulated = match backend {
         // A program at a new address must be translated anew. The rest protects a guest that emulation cannot protect.
+        // Linux patches its own code as it boots, and a second emulated CPU may go on running a stale translation, which
+        // panics. So the agent starts the other CPUs afterwards.
         Backend::QemuTcg => {
             "norandmaps mitigations=off init_on_alloc=0 randomize_kstack_offset=off \
- hardened_usercopy=off lsm=landlock,yama psi=0 preempt=none"
+             hardened_usercopy=off lsm=landlock,yama psi=0 preempt=none maxcpus=1 noreplace-smp"
         }
         _ => "",
     };
