@@ -28,7 +28,8 @@ test: lint build
 	@scripts/install-packages.sh run
 	@e2e/install-kubernetes.sh
 	RIG_CACHE=$${RIG_CACHE:-target/test-cache} $(RIGCTL) image build terminal
-	cargo test --workspace --locked --no-fail-fast
+	@# A job in the background inherits an ignored SIGINT, and some tests send one.
+	env --default-signal=INT cargo test --workspace --locked --no-fail-fast
 
 ## Prints each speed and memory target beside its result.
 bench: build
