@@ -24,6 +24,8 @@ pub const BELL_SOCKET: &str = "bell.sock";
 const PATIENCE: Duration = Duration::from_secs(60);
 /// An answer can be lost to the last daemon's connection, which QEMU may not have let go of yet.
 const FIRST_RING: Duration = Duration::from_millis(400);
+/// A port can stay mute until its connection is replaced. That is tried once, since a stopped QEMU accepts none.
+const RING_AFTER_REPLUGGING: Duration = FIRST_RING.saturating_mul(8);
 const LONGEST_RING: Duration = Duration::from_secs(8);
 const LONGEST_COMPLAINT: usize = 500;
 const LONGEST_OUTPUT: usize = 1 << 20;
@@ -67,8 +69,13 @@ pub fn connect(socket: &Path) -> io::Result<UnixStream> {
 impl Guest {
     /// Waits for as long as the guest takes.
     pub async fn connect(folder: &Path) -> Result<Self> {
-        let mut channel = BufStream::new(connect(&folder.join(SESSION_SOCKET))?);
-        let mut bell = connect(&folder.join(BELL_SOCKET))?;
+        let plug_in = || {
+            io::Result::Ok((
+                BufStream::new(connect(&folder.join(SESSION_SOCKET))?),
+                connect(&folder.join(BELL_SOCKET))?,
+            ))
+        };
+        let (mut channel, mut bell) = plug_in()?;
         let mut patience = FIRST_RING;
         let version = loop {
             let nonce = Nonce::new(crate::random());
@@ -76,6 +83,9 @@ impl Guest {
             match timeout(patience, handshake::greet(&mut channel, nonce)).await {
                 Ok(version) => break version?,
                 Err(_) => patience = LONGEST_RING.min(2 * patience),
+            }
+            if patience == RING_AFTER_REPLUGGING {
+                (channel, bell) = plug_in()?;
             }
         };
         anyhow::ensure!(version == rigs_protocol::VERSION, OtherVersion);
