@@ -54,7 +54,7 @@ impl Spares {
     }
 
     /// A spare if there is one, and otherwise a clone that is restored now.
-    pub async fn take(&self, kind: Kind, qemu: &Hypervisor, host_name: &str, report: &Report) -> Result<Unclaimed> {
+    pub async fn take(&self, kind: &Kind, qemu: &Hypervisor, host_name: &str, report: &Report) -> Result<Unclaimed> {
         let taken = self.take_or_restore(kind, qemu, host_name, report).await;
         self.refill();
         taken
@@ -62,7 +62,7 @@ impl Spares {
 
     async fn take_or_restore(
         &self,
-        kind: Kind,
+        kind: &Kind,
         qemu: &Hypervisor,
         host_name: &str,
         report: &Report,
@@ -89,7 +89,7 @@ impl Spares {
         }
     }
 
-    pub async fn template(&self, kind: Kind, qemu: &Hypervisor, report: &Report) -> Result<Arc<Template>> {
+    pub async fn template(&self, kind: &Kind, qemu: &Hypervisor, report: &Report) -> Result<Arc<Template>> {
         let (mut template, mut progress) =
             self.with_shelf(kind, qemu, |shelf| (shelf.template.clone(), shelf.progress.clone()));
         loop {
@@ -101,11 +101,11 @@ impl Spares {
         }
     }
 
-    fn with_shelf<T>(&self, kind: Kind, qemu: &Hypervisor, visit: impl FnOnce(&mut Shelf) -> T) -> T {
+    fn with_shelf<T>(&self, kind: &Kind, qemu: &Hypervisor, visit: impl FnOnce(&mut Shelf) -> T) -> T {
         let mut shelves = self.shelves.lock().unwrap();
         let usable = |loaded: &Result<Arc<Template>, _>| loaded.as_ref().is_ok_and(|template| template.is_current());
         shelves.retain(|_, shelf| shelf.qemu.version == qemu.version && shelf.template.peek().is_none_or(usable));
-        let shelf = shelves.entry(kind).or_insert_with(|| self.new_shelf(kind, qemu));
+        let shelf = shelves.entry(kind.clone()).or_insert_with(|| self.new_shelf(kind.clone(), qemu));
         shelf.last_taken = Instant::now();
         visit(shelf)
     }

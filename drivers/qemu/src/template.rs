@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use rigs_crds::{Backend, Surface};
-use rigs_images::{Cache, Entry, Report, initramfs, kernel, recipe};
+use rigs_images::{Cache, Entry, Image, Report, initramfs, kernel, recipe};
 use rigs_keeper::{Keeper, Stop};
 use rigs_packages::{ImageSurvey, SURVEY_SCRIPT};
 use rigs_platform::{files, host, programs};
@@ -26,15 +26,17 @@ const TIME_TO_BUILD: Duration = Duration::from_secs(10 * 60);
 const WARM_UP: &str = "cat /dev/null; env true; ls -l / | head -1 | grep . ; bash -lic 'echo' 2>/dev/null";
 
 /// Machines of one kind share a template.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Kind {
+    image: Image,
+    surface: Surface,
     backend: Backend,
     shape: Shape,
 }
 
 impl Kind {
-    pub fn of(backend: Backend, shape: Shape) -> Self {
-        Self { backend, shape: Shape { disk: shape.disk.min(LARGEST_DISK), ..shape } }
+    pub fn of(image: Image, surface: Surface, backend: Backend, shape: Shape) -> Self {
+        Self { image, surface, backend, shape: Shape { disk: shape.disk.min(LARGEST_DISK), ..shape } }
     }
 }
 
@@ -54,12 +56,12 @@ impl Template {
         report: &Report,
     ) -> Result<Self> {
         let kernel = kernel::kernel(cache, report).await?;
-        let image = recipe::TERMINAL.image(cache, report).await?;
+        let image = kind.image.entry(cache, report).await?;
         let scratch = Scratch::new(machines.path(), SystemTime::now())?;
         scratch.pin(kernel.path(), &[kernel::FILE, kernel::MODULES_FILE]).await?;
         scratch.pin(image.path(), &[recipe::FILE]).await?;
 
-        let build = Build::new(Surface::Terminal, kind.backend, kind.shape);
+        let build = Build::new(kind.surface, kind.backend, kind.shape);
         let recipe = format!("{FORMAT} {build:?} {} {WARM_UP} {SURVEY_SCRIPT}", vm::kernel_options(kind.backend));
         let inputs = [recipe, qemu.version.clone(), host::cpu_description(), kernel.digest()?, image.digest()?];
         let inputs: Vec<_> = inputs.iter().map(String::as_bytes).chain([initramfs::AGENT]).collect();

@@ -3,6 +3,7 @@
 mod bootstrap;
 mod cache;
 mod digest;
+mod image;
 pub mod initramfs;
 pub mod kernel;
 mod progress;
@@ -11,4 +12,5 @@ pub mod recipe;
 pub use bootstrap::check_prerequisites;
 pub use cache::{Cache, Entry};
 pub use digest::key;
+pub use image::Image;
 pub use progress::{Progress, Report};

@@ -30,6 +30,7 @@ const PACKING: [&str; 13] = [
     "0",
 ];
 
+#[derive(Debug, Eq, Hash, PartialEq)]
 pub struct Recipe {
     pub name: &'static str,
     packages: &'static str,

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use rigs_crds::{Backend, RigSpec, Size, Surface};
 use rigs_driver::{Blueprint, Depth, Id, State};
-use rigs_images::Report;
+use rigs_images::recipe::{self, Recipe};
+use rigs_images::{Image, Report};
 use rigs_keeper::{Keeper, Stop};
 use rigs_protocol::Request;
 use tokio::time::Instant;
@@ -28,6 +29,11 @@ pub fn shape(spec: &RigSpec) -> Shape {
     Shape { memory: whole(spec.memory()), cpus: spec.cpus(rigs_platform::host::cpus()), disk: whole(spec.disk()) }
 }
 
+/// What a rig boots unless it has a custom image.
+fn built_in(_spec: &RigSpec) -> &'static Recipe {
+    &recipe::TERMINAL
+}
+
 fn check_supported(spec: &RigSpec) -> Result<()> {
     ensure!(spec.surface == Surface::Terminal, "this version opens terminals only, not `{}` rigs", spec.surface);
     ensure!(spec.image.is_none(), "this version boots only the built-in image; remove `image`");
@@ -47,7 +53,10 @@ impl Task {
         let (shape, (qemu, backend)) = (shape(&spec), host.backend(allow_emulation, &report).await?);
         let (mut clone, notice) = match &snapshot {
             Some(snapshot) => from_snapshot(host, &qemu, snapshot, &spec, &owner.name, allow_emulation).await?,
-            None => (host.spares.take(Kind::of(backend, shape), &qemu, &owner.name, &report).await?, None),
+            None => {
+                let kind = Kind::of(Image::BuiltIn(built_in(&spec)), spec.surface, backend, shape);
+                (host.spares.take(&kind, &qemu, &owner.name, &report).await?, None)
+            }
         };
 
         if clone.identity.host_name != owner.name {
