@@ -16,6 +16,11 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
+use tokio::time::{Sleep, sleep};
+
+/// The kernel hears of connections apart from their data. After a restore, "the host left" and "the host is back" can
+/// both arrive in the middle of the new session, so the host has left only if it stays away.
+const TIME_TO_RETURN: Duration = Duration::from_secs(3);
 
 pub struct Port {
     device: OwnedFd,
@@ -23,6 +28,7 @@ pub struct Port {
     writable: Changes,
     /// Whether the host's leaving ends the stream, or is waited out.
     pub ends_with_host: bool,
+    absence: Option<Pin<Box<Sleep>>>,
 }
 
 impl Port {
@@ -30,7 +36,7 @@ impl Port {
         let device = open_device(number)?;
         let readable = Changes::of(&device, epoll::EventFlags::IN)?;
         let writable = Changes::of(&device, epoll::EventFlags::OUT)?;
-        Ok(Self { device, readable, writable, ends_with_host: false })
+        Ok(Self { device, readable, writable, ends_with_host: false, absence: None })
     }
 }
 
@@ -70,13 +76,21 @@ impl Changes {
 }
 
 impl AsyncRead for Port {
-    fn poll_read(self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         loop {
-            match rustix::io::read(&self.device, buffer.initialize_unfilled()) {
-                Ok(0) if !self.ends_with_host => ready!(self.readable.poll_next(context))?,
-                Err(Errno::AGAIN) => ready!(self.readable.poll_next(context))?,
+            let read = rustix::io::read(&self.device, buffer.initialize_unfilled());
+            let absence = self.absence.take();
+            match read {
+                Ok(0) if self.ends_with_host => {
+                    let absence = self.absence.insert(absence.unwrap_or_else(|| Box::pin(sleep(TIME_TO_RETURN))));
+                    if absence.as_mut().poll(context).is_ready() {
+                        return Poll::Ready(Ok(()));
+                    }
+                }
+                Ok(0) | Err(Errno::AGAIN) => {}
                 read => return Poll::Ready(Ok(read.map(|length| buffer.advance(length))?)),
             }
+            ready!(self.readable.poll_next(context))?;
         }
     }
 }
