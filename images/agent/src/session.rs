@@ -62,7 +62,7 @@ async fn request(agent: Rc<Agent>, stream: mux::Stream) -> io::Result<()> {
             ports = ports::changed(&agent.processes, known) => return reply(&mut writer, Ok(ports)).await,
             _hang_up = frames.next() => return Ok(()),
         },
-        Request::EndStaleConnections => stale::challenge_all(),
+        Request::EndStaleConnections => stale::end_connections(),
         Request::Furnish { authorities, files } => network::furnish(&authorities, &files),
         Request::Identify { identity, entropy, now } => identity::assume(&identity, entropy, now),
         Request::SetHostName(name) => identity::set_host_name(&name),

@@ -5,20 +5,36 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::time::Duration;
 
 use anyhow::Result;
 use rustix::net::{AddressFamily, SendFlags, SocketType, ipproto};
+use tokio::task::spawn_local;
+use tokio::time::sleep;
 
 use crate::network::ADDRESS;
 use crate::ports::TABLES;
 
-pub fn challenge_all() -> Result<()> {
-    let tables: String = TABLES.into_iter().flat_map(fs::read_to_string).collect();
-    for (local, peer) in tables.lines().filter_map(outward_connection) {
-        let raw = rustix::net::socket(AddressFamily::INET, SocketType::RAW, Some(ipproto::RAW))?;
-        rustix::net::sendto(raw, &syn(peer, local), SendFlags::DONTWAIT, &SocketAddrV4::new(ADDRESS, 0))?;
+/// The kernel answers at most two challenges a second for each connection, and an answer is lost if the link is down.
+const REPEATS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
+
+pub fn end_connections() -> Result<()> {
+    if challenge_all()? > 0 {
+        for pause in REPEATS {
+            spawn_local(async move { (sleep(pause).await, challenge_all()) });
+        }
     }
     Ok(())
+}
+
+fn challenge_all() -> Result<usize> {
+    let tables: String = TABLES.into_iter().flat_map(fs::read_to_string).collect();
+    let connections: Vec<_> = tables.lines().filter_map(outward_connection).collect();
+    for (local, peer) in &connections {
+        let raw = rustix::net::socket(AddressFamily::INET, SocketType::RAW, Some(ipproto::RAW))?;
+        rustix::net::sendto(raw, &syn(*peer, *local), SendFlags::DONTWAIT, &SocketAddrV4::new(ADDRESS, 0))?;
+    }
+    Ok(connections.len())
 }
 
 fn outward_connection(row: &str) -> Option<(SocketAddrV4, SocketAddrV4)> {
