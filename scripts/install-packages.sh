@@ -33,7 +33,6 @@ for purpose in "$@"; do
         need git command -v git
         need curl command -v curl
         need bsdutils command -v script
-        need curl command -v curl
         need iproute2 command -v ip
         need python3-venv python3 -c 'import ensurepip'
         ;;

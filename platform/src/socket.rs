@@ -36,6 +36,12 @@ pub fn peer_is_dying(stream: &UnixStream) -> bool {
     rustix::net::sockopt::socket_peercred(stream).is_ok_and(|peer| crate::host::is_dying(peer.pid.as_raw_pid() as u32))
 }
 
+/// Whether the other side has closed the connection, or is about to.
+pub fn peer_has_gone(stream: &UnixStream) -> bool {
+    peer_is_dying(stream)
+        || matches!(rustix::net::recv(stream, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT), Ok((0, _)))
+}
+
 pub fn send_with(socket: impl AsFd, bytes: &[u8], descriptors: &[BorrowedFd]) -> io::Result<usize> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = SendAncillaryBuffer::new(&mut space);

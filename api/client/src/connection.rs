@@ -32,7 +32,11 @@ pub fn empty() -> Body {
     full(Bytes::new())
 }
 
-type Connection = http1::SendRequest<Body>;
+struct Connection {
+    sender: http1::SendRequest<Body>,
+    /// hyper learns of a hang-up only when its task next runs, which may be after a request has been lost to it.
+    socket: UnixStream,
+}
 
 /// A cheap handle to a daemon. It keeps connections open, and opens another when they are all busy.
 #[derive(Clone)]
@@ -162,13 +166,13 @@ impl Client {
         request.headers_mut().extend(self.0.headers.clone());
         request.headers_mut().insert(HOST, HeaderValue::from_static("localhost"));
         let mut connection = self.ready_connection().await?;
-        Ok((connection.send_request(request).await?, connection))
+        Ok((connection.sender.send_request(request).await?, connection))
     }
 
     async fn ready_connection(&self) -> Result<Connection> {
         loop {
             let Some(mut connection) = self.idle().pop() else { break };
-            if connection.ready().await.is_ok() {
+            if !rigs_platform::socket::peer_has_gone(&connection.socket) && connection.sender.ready().await.is_ok() {
                 return Ok(connection);
             }
         }
@@ -184,10 +188,10 @@ impl Client {
     }
 }
 
-async fn handshake(stream: UnixStream) -> Result<Connection> {
-    let stream = stream.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(stream));
+async fn handshake(socket: UnixStream) -> Result<Connection> {
+    let stream = socket.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(socket.try_clone()?));
     let stream = stream.map_err(|cause| Error::Connection(cause.to_string()))?;
-    let (connection, driver) = http1::handshake(TokioIo::new(stream)).await?;
+    let (sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(driver.with_upgrades());
-    Ok(connection)
+    Ok(Connection { sender, socket })
 }
