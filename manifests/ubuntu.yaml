@@ -1,4 +1,4 @@
-# A custom image. It is validated and stored, and no rig can boot it yet.
+# Ubuntu, with the baseline tools and ripgrep: rigctl run --image ubuntu -- rg --version
 apiVersion: rigs.dev/v1alpha1
 kind: RigImage
 metadata:

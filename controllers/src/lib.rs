@@ -7,6 +7,7 @@
 //! | [`sweep`] | Machines and snapshots that have no record |
 //! | [`retention`] | Closed records, old logs and the cache |
 //! | [`snapshot`] | RigSnapshot |
+//! | [`image`] | RigImage, and the default images of a RigPolicy |
 //! | [`conversation`] | Conversation |
 //! | [`approval`] | RigApproval |
 //! | [`plain`] | The `Ready` condition of records that are in force as soon as they exist |
@@ -18,6 +19,7 @@ mod budget;
 mod control;
 mod conversation;
 mod host;
+mod image;
 mod metrics;
 mod mirror;
 mod network;
@@ -38,7 +40,7 @@ use std::time::{Duration, SystemTime};
 
 use futures::StreamExt;
 use kube::{Api, Client, Resource, ResourceExt};
-use rigs_crds::{Conversation, Phase, Rig, RigHost, RigPolicy, RigSnapshot, RigToken};
+use rigs_crds::{Conversation, Phase, Rig, RigHost, RigImage, RigPolicy, RigSnapshot, RigToken};
 use rigs_driver::{Driver, Id};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -47,6 +49,7 @@ use crate::budget::Ledger;
 use crate::control::Seats;
 pub use crate::control::{Presence, Seat, control_notice};
 pub use crate::conversation::{name_in_conversation, reusable};
+pub use crate::image::{image_from, image_id};
 use crate::metrics::Metrics;
 use crate::mirror::Mirror;
 use crate::records::Cluster;
@@ -91,6 +94,12 @@ pub fn id_of(record: &impl Resource) -> Id {
     Id::from_uid(record.meta().uid.as_deref().unwrap_or_default())
 }
 
+/// `RIG_CONTROLLERS=-network,-images` makes a daemon that only stores those records.
+fn is_turned_off(concern: &str) -> bool {
+    let setting = std::env::var("RIG_CONTROLLERS").unwrap_or_default();
+    setting.split(',').any(|item| item.strip_prefix('-') == Some(concern))
+}
+
 fn phase_of(rig: &Rig) -> Phase {
     rig.status.as_ref().map(|status| status.phase).unwrap_or_default()
 }
@@ -117,12 +126,15 @@ impl Controllers {
         let conversations = Mirror::<Conversation>::start(Api::all(client.clone()), &mut tasks);
         let tokens = Mirror::<RigToken>::start(Api::all(client.clone()), &mut tasks);
         let policies = Mirror::<RigPolicy>::start(Api::all(client.clone()), &mut tasks);
+        let images = Mirror::<RigImage>::start(Api::all(client.clone()), &mut tasks);
+        image::start(&context, &client, &rigs, images.clone(), &mut tasks);
         let approvals = Mirror::start(Api::all(client), &mut tasks);
         let (reconcile_all, everything) = mpsc::unbounded_channel();
 
         let triggers = [
             rigs.naming(&conversations, |rig| rig.spec.conversation.as_deref()).boxed(),
             rigs.naming(&snapshots, |rig| rig.spec.from_snapshot.as_deref()).boxed(),
+            rigs.naming(&images, image::awaited_by).boxed(),
             rigs.naming(&tokens, |rig| rigs_crds::opening_token(rig).map(|(name, _)| name)).boxed(),
             tether::released(&rigs, released_tethers).boxed(),
             mirror::stream(handovers).boxed(),
@@ -130,7 +142,7 @@ impl Controllers {
         tasks.spawn(rig::run(context.clone(), rigs.clone(), futures::stream::select_all(triggers), everything));
         tasks.spawn(approval::run(context.clone(), approvals));
         tasks.spawn(plain::run(context.clone(), tokens, |token| token.status.as_ref()));
-        tasks.spawn(plain::run(context.clone(), policies, |policy| policy.status.as_ref()));
+        tasks.spawn(image::report_on_defaults(context.clone(), policies));
         tasks.spawn(host::run(context.clone(), hosts.clone()));
         tasks.spawn(budget::run(context.clone(), rigs.clone(), hosts.clone()));
         tasks.spawn(sweep::run(context.clone(), rigs.clone(), snapshots.clone()));

@@ -22,11 +22,16 @@ pub async fn mark_ready(
     record: &impl Namespaced,
     recorded: Option<&ReadyStatus>,
 ) -> kube::Result<()> {
-    let mut status =
-        ReadyStatus { observed_generation: record.meta().generation, ..recorded.cloned().unwrap_or_default() };
-    set_condition(&mut status.conditions, READY, true, "InForce", "", status.observed_generation);
+    let status = in_force(record, recorded);
     if recorded != Some(&status) {
         context.records.set_status(record, &status).await?;
     }
     Ok(())
+}
+
+pub fn in_force(record: &impl Namespaced, recorded: Option<&ReadyStatus>) -> ReadyStatus {
+    let mut status =
+        ReadyStatus { observed_generation: record.meta().generation, ..recorded.cloned().unwrap_or_default() };
+    set_condition(&mut status.conditions, READY, true, "InForce", "", status.observed_generation);
+    status
 }

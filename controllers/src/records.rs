@@ -17,6 +17,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::id_of;
+use crate::image::Choice;
 use crate::mirror::Record;
 use crate::rig::DomainEvent;
 
@@ -40,6 +41,8 @@ pub trait Records: Send + Sync {
     ) -> impl Future<Output = Result<Option<String>>> + Send;
 
     fn snapshot(&self, workspace: &str, name: &str) -> impl Future<Output = Result<Option<RigSnapshot>>> + Send;
+
+    fn image(&self, rig: &Rig) -> impl Future<Output = Result<Choice>> + Send;
 
     fn workspace_is_gone(&self, workspace: &str) -> impl Future<Output = Result<bool>> + Send;
 
@@ -154,7 +157,9 @@ impl Records for Cluster {
         let api = Api::<Conversation>::namespaced(self.client.clone(), workspace);
         let mut found = api.get_opt(name).await?;
         if found.is_none() && create {
-            ignoring_refusal(api.create(&PostParams::default(), &Conversation::new(name, ConversationSpec {})).await)?;
+            ignoring_refusal(
+                api.create(&PostParams::default(), &Conversation::new(name, ConversationSpec::default())).await,
+            )?;
             found = api.get_opt(name).await?;
         }
         Ok(found.filter(|conversation| !is_deleted(conversation)).and_then(|conversation| conversation.metadata.uid))
@@ -162,6 +167,10 @@ impl Records for Cluster {
 
     async fn snapshot(&self, workspace: &str, name: &str) -> Result<Option<RigSnapshot>> {
         Api::namespaced(self.client.clone(), workspace).get_opt(name).await
+    }
+
+    async fn image(&self, rig: &Rig) -> Result<Choice> {
+        crate::image::choose(self, rig).await
     }
 
     async fn workspace_is_gone(&self, workspace: &str) -> Result<bool> {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     API_VERSION, Conversation, DevDomain, EgressAllowlist, GROUP, PortForward, Rig, RigApproval, RigHost, RigImage,
     RigPolicy, RigSnapshot, RigToken, Schema, closest,
-    kinds::{egress_allowlist, rig, rig_approval, rig_snapshot, rig_token},
+    kinds::{egress_allowlist, rig, rig_approval, rig_image, rig_policy, rig_snapshot, rig_token},
     schema::of_record,
     validation::Rules,
 };
@@ -123,7 +123,7 @@ static KINDS: [Kind; 14] = [
             text("Phase", "status.phase"),
             text("Backend", "status.backend"),
             text("ID", "status.id").wide(),
-            text("Image", "spec.image").wide(),
+            text("Image", "status.image").wide(),
             number("Restarts", "status.restarts").wide(),
             text("Expires", "status.expiresAt").wide(),
             text("Message", "status.message"),
@@ -139,6 +139,7 @@ static KINDS: [Kind; 14] = [
     with!(kind("RigImage", "rigimage", "rigimages", of_record::<RigImage>), {
         short_names: &["image", "images"],
         columns: &[text("From", "spec.from"), READY, text("Digest", "status.digest").wide()],
+        rules: rig_image::RULES,
     }),
     with!(kind("RigSnapshot", "rigsnapshot", "rigsnapshots", of_record::<RigSnapshot>), {
         short_names: &["snapshot", "snapshots"],
@@ -148,6 +149,7 @@ static KINDS: [Kind; 14] = [
     }),
     with!(kind("RigPolicy", "rigpolicy", "rigpolicies", of_record::<RigPolicy>), {
         short_names: &["policy", "policies"],
+        rules: rig_policy::RULES,
     }),
     with!(kind("RigToken", "rigtoken", "rigtokens", of_record::<RigToken>), {
         short_names: &["token", "tokens"],

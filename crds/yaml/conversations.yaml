@@ -39,6 +39,14 @@ spec:
           spec:
             default: {}
             description: What is asked for.
+            properties:
+              image:
+                description: >-
+                  The RigImage that its terminals boot, unless they name one. An agent cannot set
+                  it.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
             type: object
           status:
             description: Whether the record is in force.

@@ -47,6 +47,59 @@ spec:
           spec:
             description: What is asked for.
             properties:
+              allow:
+                description: >-
+                  Where `packages` and `run` may connect, beside the package registries. Rigs do
+                  not inherit it.
+                items:
+                  properties:
+                    address:
+                      description: The IP address to dial for `host`, with no look-up.
+                      maxLength: 45
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IP address, such as 127.0.0.1
+                        rule: isIP(self)
+                    cidr:
+                      description: A range of addresses, such as `203.0.113.0/24`.
+                      maxLength: 43
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an address and a prefix length, such as 203.0.113.0/24
+                        rule: isCIDR(self)
+                    host:
+                      description: A name, `*.suffix` for its subdomains at any depth, or `*` for every name.
+                      maxLength: 254
+                      pattern: >-
+                        ^(\*|(\*\.)?[A-Za-z0-9_][-A-Za-z0-9_]{0,62}(\.[A-Za-z0-9_][-A-Za-z0-9_]{0,62})*\.?)$
+                      type: string
+                    ports:
+                      description: "TCP ports. Default: 80 and 443."
+                      items:
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      maxItems: 128
+                      type: array
+                    preset:
+                      description: A built-in group of hosts.
+                      enum:
+                      - packages
+                      - forges
+                      - modelProviders
+                      type: string
+                    private:
+                      description: "Whether the host may resolve to a loopback or private address. Default: false."
+                      type: boolean
+                  type: object
+                  x-kubernetes-validations:
+                  - message: needs exactly one of `host`, `preset` and `cidr`
+                    rule: "[has(self.host), has(self.preset), has(self.cidr)].exists_one(given, given)"
+                  - fieldPath: .address
+                    message: an address can be pinned only for a `host`
+                    rule: "!has(self.address) || has(self.host)"
+                maxItems: 64
+                type: array
               baseline:
                 description: "Whether git, curl and the other baseline tools are installed where an apt base lacks them. Default: true."
                 type: boolean
@@ -58,6 +111,11 @@ spec:
                 pattern: >-
                   ^([a-zA-Z0-9][-a-zA-Z0-9.]*(:[0-9]+)?/)?[a-z0-9]+([-._]+[a-z0-9]+)*(/[a-z0-9]+([-._]+[a-z0-9]+)*)*(:[A-Za-z0-9_][-A-Za-z0-9_.]{0,127})?(@sha256:[0-9a-f]{64})?$
                 type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be an image in a registry, not a file; push it to one, or use `rigctl
+                    image import`
+                  rule: "!self.matches('^(containers-storage|dir|docker-archive|docker-daemon|file|oci|oci-archive):|^[^:@]*[.](tar|tgz|gz|xz|zst|zip|qcow2|squashfs)$')"
               packages:
                 description: Packages to install with apt.
                 items:
@@ -66,7 +124,7 @@ spec:
                 maxItems: 512
                 type: array
               run:
-                description: Shell commands that run in order, after the packages are installed.
+                description: Shell commands that run in order, as root, after the packages are installed.
                 items:
                   maxLength: 65536
                   minLength: 1
@@ -130,9 +188,31 @@ spec:
               digest:
                 description: The digest that `from` is pinned to.
                 type: string
+              failedRigs:
+                description: >-
+                  The ids of the rigs that were waiting when the build failed. Any other rig has
+                  it tried again.
+                items:
+                  type: string
+                type: array
+              from:
+                description: The reference that `digest` is for.
+                type: string
+              id:
+                description: Follows from the digest and the rest of the spec.
+                type: string
               observedGeneration:
                 description: The `metadata.generation` that this status describes.
                 format: int64
+                type: integer
+              progress:
+                description: How far the current step is, in percent, where that is known.
+                maximum: 255
+                minimum: 0
+                type: integer
+              sizeBytes:
+                description: The disk space that the built image takes.
+                minimum: 0
                 type: integer
             type: object
         required:

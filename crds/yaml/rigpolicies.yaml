@@ -90,12 +90,22 @@ spec:
                     pattern: >-
                       ^([a-zA-Z0-9][-a-zA-Z0-9.]*(:[0-9]+)?/)?[a-z0-9]+([-._]+[a-z0-9]+)*(/[a-z0-9]+([-._]+[a-z0-9]+)*)*(:[A-Za-z0-9_][-A-Za-z0-9_.]{0,127})?(@sha256:[0-9a-f]{64})?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be an image in a registry, not a file; push it to one, or use `rigctl
+                        image import`
+                      rule: "!self.matches('^(containers-storage|dir|docker-archive|docker-daemon|file|oci|oci-archive):|^[^:@]*[.](tar|tgz|gz|xz|zst|zip|qcow2|squashfs)$')"
                   terminal:
                     description: An image in a registry, for terminals.
                     maxLength: 512
                     pattern: >-
                       ^([a-zA-Z0-9][-a-zA-Z0-9.]*(:[0-9]+)?/)?[a-z0-9]+([-._]+[a-z0-9]+)*(/[a-z0-9]+([-._]+[a-z0-9]+)*)*(:[A-Za-z0-9_][-A-Za-z0-9_.]{0,127})?(@sha256:[0-9a-f]{64})?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be an image in a registry, not a file; push it to one, or use `rigctl
+                        image import`
+                      rule: "!self.matches('^(containers-storage|dir|docker-archive|docker-daemon|file|oci|oci-archive):|^[^:@]*[.](tar|tgz|gz|xz|zst|zip|qcow2|squashfs)$')"
                 type: object
               limits:
                 description: The most that rigs of the workspace may ask for.

@@ -29,7 +29,7 @@ spec:
       name: ID
       priority: 1
       type: string
-    - jsonPath: .spec.image
+    - jsonPath: .status.image
       name: Image
       priority: 1
       type: string
@@ -453,6 +453,9 @@ spec:
                 description: >-
                   Unique to this machine. Logs, audit rows and `refs/rigs/<id>/*` are kept under
                   it.
+                type: string
+              image:
+                description: The RigImage that it boots. The built-in image has none.
                 type: string
               message:
                 description: The current step while provisioning, or the cause of a failure.

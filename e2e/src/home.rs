@@ -56,8 +56,9 @@ impl Home {
         command.current_dir(self.folder()).env("RIGCTL", crate::rigctl());
         command.env("RIG_HOME", &self.data).env("RIG_CACHE", crate::cache());
         command.env_remove("RIG_TOKEN").env_remove("RIG_ALLOW_EMULATION").env_remove("CLICOLOR_FORCE");
-        // Tests of the store use PortForwards as plain records, as the peer that they are compared with does.
-        command.env("RIG_CONTROLLERS", "-network");
+        // Tests of the store use PortForwards as plain records, as the peer that they are compared with does. Their
+        // RigImages name public registries.
+        command.env("RIG_CONTROLLERS", "-network,-images");
         command.envs(self.env.iter().cloned());
         command
     }

@@ -121,7 +121,10 @@ impl Tokens {
             let metadata = ObjectMeta { name: Some(name.to_owned()), annotations, ..ObjectMeta::default() };
             // Whoever wins a race to make it, the read below decides.
             let _ = conversations
-                .create(&PostParams::default(), &Conversation { metadata, spec: ConversationSpec {}, status: None })
+                .create(
+                    &PostParams::default(),
+                    &Conversation { metadata, spec: ConversationSpec::default(), status: None },
+                )
                 .await;
         }
         Ok(conversations.get(name).await?.annotations().get(TOKEN_ANNOTATION) == who.token.as_ref())

@@ -26,6 +26,7 @@ use rigs_driver::{Id, Network};
 use tokio::task::JoinSet;
 
 pub use self::egress::Enforcer;
+pub use self::rules::policy_of_build;
 use crate::mirror::{self, Mirror, Record};
 use crate::{Context, id_of, phase_of};
 
@@ -34,7 +35,7 @@ const SLOW_ROUND: u128 = 5;
 
 pub fn start(context: &Arc<Context>, client: &Client, rigs: &Mirror<Rig>, home: &Path, tasks: &mut JoinSet<()>) {
     // For a daemon that only stores these records. Its gates never get a rule, and so refuse everything.
-    if std::env::var("RIG_CONTROLLERS").is_ok_and(|setting| setting == "-network") {
+    if crate::is_turned_off("network") {
         return;
     }
     let lists = Mirror::start(Api::all(client.clone()), tasks);

@@ -24,6 +24,12 @@ pub fn policy<'a>(rig: &Rig, lists: impl Iterator<Item = &'a EgressAllowlist>, r
     Policy(rules)
 }
 
+/// For the machine that builds a custom image.
+pub fn policy_of_build(image: &rigs_crds::RigImageSpec, registries: &[Registry]) -> Policy {
+    let packages = EgressRule { preset: Some(Preset::Packages), ..EgressRule::default() };
+    Policy(image.allow.iter().chain([&packages]).flat_map(|rule| expand(rule, "the image", registries)).collect())
+}
+
 /// Forges and model providers accept uploads, so an agent's rig gets them only from a rule.
 fn baseline(rig: &Rig) -> &'static [Preset] {
     match rig.spec.surface {

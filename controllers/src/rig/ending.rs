@@ -4,6 +4,7 @@ use rigs_crds::{CloseReason, Condition, DesiredState, Phase, READY, Rig, Span};
 use rigs_driver::State;
 
 use super::{Situation, Surroundings, idle, restart};
+use crate::image::Readiness;
 use crate::phase_of;
 use crate::records::is_deleted;
 
@@ -55,6 +56,7 @@ fn failure(&Situation { rig, machine, surroundings, .. }: &Situation) -> Option<
         None if opens_a_foreign_snapshot(rig, surroundings) => {
             Some("another conversation's snapshot needs a person".to_owned())
         }
+        None if let Readiness::Failed(cause) = surroundings.image.readiness(rig) => Some(cause),
         None => {
             let conditions = &surroundings.snapshot.as_ref()?.status.as_ref()?.conditions;
             let failed = |it: &&Condition| it.type_ == READY && it.reason == rigs_crds::FAILED;

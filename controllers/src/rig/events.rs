@@ -1,6 +1,6 @@
 //! The events that a change of status stands for. They are published first, under names that make a repeat harmless.
 
-use rigs_crds::{CloseReason, Phase, Rig, RigStatus};
+use rigs_crds::{CloseReason, DEFAULT_IMAGE_CONDITION, Phase, Rig, RigStatus};
 
 use super::ending::EVICTED;
 
@@ -20,6 +20,10 @@ pub fn between(rig: &Rig, after: &RigStatus, last_agent: Option<&str>) -> Vec<Do
         events.push(DomainEvent { key: key.to_owned(), reason, message, is_warning })
     };
 
+    let ignored = |status: &RigStatus| status.conditions.iter().find(|it| it.type_ == DEFAULT_IMAGE_CONDITION).cloned();
+    if let (None, Some(condition)) = (ignored(before), ignored(after)) {
+        add("default-image", "DefaultImageIgnored", condition.message, true);
+    }
     if after.restarts > before.restarts {
         let message = format!("restart {}: the disk was kept, and the processes were lost", after.restarts);
         add(&format!("restarted-{}", after.restarts), "RigRestarted", message, true);

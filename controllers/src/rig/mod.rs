@@ -143,6 +143,9 @@ async fn look_around(context: &Context<impl Records>, rig: &Rig) -> Result<Surro
     }
     if phase == Phase::Provisioning {
         seen.allow_emulation = records.host().await?.allow_emulation();
+        if context.driver.observe(&id_of(rig)).is_none() {
+            seen.image = records.image(rig).await?;
+        }
         if let Some(name) = &rig.spec.from_snapshot {
             seen.snapshot = records.snapshot(&workspace, name).await?;
         }

@@ -4,11 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use kube::ResourceExt;
 use rigs_crds::{DesiredState, MACHINE_FINALIZER, Phase, Rig, RigSnapshot, RigStatus, is_ready};
-use rigs_driver::{Blueprint, Depth, Job, Observation, Owner, Service, SleepCause, State, Step};
+use rigs_driver::{Blueprint, Depth, Job, Observation, Owner, Progress, Service, SleepCause, State, Step};
 
 use super::status::Hindrance;
 use super::{ending, idle, restart, status};
 use crate::budget::Shortage;
+use crate::image::{Choice, Readiness};
 use crate::records::{holds, is_deleted};
 use crate::{id_of, phase_of};
 
@@ -38,6 +39,8 @@ pub struct Surroundings {
     /// The uid of the conversation that now has the name in the spec.
     pub conversation: Option<String>,
     pub snapshot: Option<RigSnapshot>,
+    /// Looked up only until there is a machine.
+    pub image: Choice,
     /// The memory budget has just refused this rig.
     pub shortage: Option<Shortage>,
     /// The person who holds control.
@@ -145,9 +148,16 @@ fn start(situation: &Situation) -> Need {
     if let (Some(name), None) = (&rig.spec.from_snapshot, &snapshot) {
         return Need::Patience(format!("waiting for the snapshot {name}"), LONGEST_REST);
     }
+    let image = match surroundings.image.readiness(rig) {
+        Readiness::Ready(id) => id,
+        Readiness::Waiting(Progress { step: why, .. }) | Readiness::Failed(why) => {
+            return Need::Patience(why, LONGEST_REST);
+        }
+    };
     Need::Step(Step::Start(Box::new(Blueprint {
         owner: Owner { workspace: rig.namespace().unwrap_or_default(), name: rig.name_any() },
         spec: rig.spec.clone(),
+        image,
         snapshot,
         deadline: situation.expires_at(),
         allow_emulation: surroundings.allow_emulation,

@@ -4,12 +4,13 @@ use std::time::SystemTime;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use rigs_crds::{Backend, CloseReason, FAILED, Phase, READY, RigStatus, set_condition};
+use rigs_crds::{Backend, CloseReason, DEFAULT_IMAGE_CONDITION, FAILED, Phase, READY, RigStatus, set_condition};
 use rigs_driver::{Depth, Observation, SleepCause, State};
 
 use super::Situation;
 use super::ending::Ending;
 use crate::id_of;
+use crate::image::Readiness;
 
 /// `residentBytes` is written again only when it has moved by this much and by an eighth.
 const NOTABLE_BYTES: u64 = 4 << 20;
@@ -33,6 +34,7 @@ fn base(situation: &Situation) -> RigStatus {
         id: Some(id_of(rig).to_string()),
         host: Some(surroundings.host.clone()),
         conversation_uid: recorded.conversation_uid.clone().or(surroundings.conversation.clone()),
+        image: surroundings.image.name.clone().or(recorded.image.clone()),
         observed_generation: rig.metadata.generation,
         progress: None,
         ..recorded
@@ -51,7 +53,20 @@ pub fn live(situation: &Situation, hindrance: Hindrance) -> Option<RigStatus> {
     let mut status = base(situation);
     status.expires_at = time(situation.expires_at());
     status.controlled_by.clone_from(&situation.surroundings.controller);
-    let mut note = "";
+    let (image, mut note) = (&situation.surroundings.image, "");
+    if let Readiness::Waiting(progress) = image.readiness(situation.rig) {
+        status.progress = progress.percent;
+    }
+    if let Some(why) = &image.ignored {
+        set_condition(
+            &mut status.conditions,
+            DEFAULT_IMAGE_CONDITION,
+            false,
+            "Ignored",
+            why,
+            status.observed_generation,
+        );
+    }
     if let Some(machine) = situation.machine {
         let phase = match machine.state {
             State::Exited { .. } => Phase::Provisioning,

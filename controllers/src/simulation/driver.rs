@@ -183,6 +183,22 @@ impl Driver for FakeDriver {
         .boxed()
     }
 
+    fn build_image(
+        &self,
+        _: rigs_driver::ImageOrder,
+        _: rigs_images::Report,
+    ) -> BoxFuture<'static, Result<(), String>> {
+        unreachable!("the simulation has no images")
+    }
+
+    fn images(&self) -> std::collections::BTreeMap<String, u64> {
+        unreachable!("the simulation has no images")
+    }
+
+    fn delete_images(&self, _: std::collections::HashSet<String>) -> BoxFuture<'_, ()> {
+        unreachable!("the simulation has no images")
+    }
+
     fn set_deadline(&self, machine: &Id, deadline: SystemTime) {
         if let Some(machine) = self.0.lock().machines.get_mut(machine) {
             (machine.keepers_deadline, machine.seen.deadline) = (deadline, Some(deadline));

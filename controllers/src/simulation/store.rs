@@ -91,6 +91,10 @@ impl Records for FakeStore {
         self.request(|_| Ok(None)).await
     }
 
+    async fn image(&self, _: &Rig) -> Result<crate::image::Choice> {
+        Ok(Default::default())
+    }
+
     async fn workspace_is_gone(&self, _: &str) -> Result<bool> {
         self.request(|_| Ok(false)).await
     }

@@ -95,36 +95,44 @@ pub(crate) const RULES: Rules = Rules {
             cel: "has(self.rig) != has(self.rigSelector)",
             holds: |spec| has_one_of(spec, &["rig", "rigSelector"]),
         },
-        Rule {
-            at: "spec.allow[]",
-            field: "",
-            message: "needs exactly one of `host`, `preset` and `cidr`",
-            cel: "[has(self.host), has(self.preset), has(self.cidr)].exists_one(given, given)",
-            holds: |rule| has_one_of(rule, &["host", "preset", "cidr"]),
-        },
-        Rule {
-            at: "spec.allow[]",
-            field: "address",
-            message: "an address can be pinned only for a `host`",
-            cel: "!has(self.address) || has(self.host)",
-            holds: |rule| rule.get("address").is_none() || rule.get("host").is_some(),
-        },
-        Rule {
-            at: "spec.allow[].address",
-            field: "",
-            message: "must be an IP address, such as 127.0.0.1",
-            cel: "isIP(self)",
-            holds: |address| address.as_str().is_none_or(|address| parse_address(address).is_some()),
-        },
-        Rule {
-            at: "spec.allow[].cidr",
-            field: "",
-            message: "must be an address and a prefix length, such as 203.0.113.0/24",
-            cel: "isCIDR(self)",
-            holds: |cidr| cidr.as_str().is_none_or(is_cidr),
-        },
+        OF_ALLOW[0],
+        OF_ALLOW[1],
+        OF_ALLOW[2],
+        OF_ALLOW[3],
     ],
 };
+
+/// For every kind that has a `spec.allow`.
+pub(crate) const OF_ALLOW: [Rule; 4] = [
+    Rule {
+        at: "spec.allow[]",
+        field: "",
+        message: "needs exactly one of `host`, `preset` and `cidr`",
+        cel: "[has(self.host), has(self.preset), has(self.cidr)].exists_one(given, given)",
+        holds: |rule| has_one_of(rule, &["host", "preset", "cidr"]),
+    },
+    Rule {
+        at: "spec.allow[]",
+        field: "address",
+        message: "an address can be pinned only for a `host`",
+        cel: "!has(self.address) || has(self.host)",
+        holds: |rule| rule.get("address").is_none() || rule.get("host").is_some(),
+    },
+    Rule {
+        at: "spec.allow[].address",
+        field: "",
+        message: "must be an IP address, such as 127.0.0.1",
+        cel: "isIP(self)",
+        holds: |address| address.as_str().is_none_or(|address| parse_address(address).is_some()),
+    },
+    Rule {
+        at: "spec.allow[].cidr",
+        field: "",
+        message: "must be an address and a prefix length, such as 203.0.113.0/24",
+        cel: "isCIDR(self)",
+        holds: |cidr| cidr.as_str().is_none_or(is_cidr),
+    },
+];
 
 fn has_one_of(object: &Value, fields: &[&str]) -> bool {
     fields.iter().filter(|field| object.get(field).is_some()).count() == 1

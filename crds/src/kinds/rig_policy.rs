@@ -4,7 +4,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ReadyStatus, Size, Span, validation::formats};
+use super::rig_image::not_a_file;
+use crate::{
+    ReadyStatus, Size, Span,
+    validation::{Rules, formats},
+};
 
 pub const DEFAULT_APPROVAL_TIMEOUT: Span = Span(std::time::Duration::from_secs(3600));
 
@@ -82,6 +86,9 @@ pub struct DefaultImages {
     #[schemars(pattern(formats::OCI_REFERENCE.pattern), length(max = 512))]
     pub chromium: Option<String>,
 }
+
+pub(crate) const RULES: Rules =
+    Rules { fixed: &[], checks: &[not_a_file("spec.images.terminal"), not_a_file("spec.images.chromium")] };
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct PolicyLimits {

@@ -24,6 +24,8 @@ pub struct RigStatus {
     pub host: Option<String>,
     /// The uid of the Conversation that the rig ends with. Another of the same name is another conversation.
     pub conversation_uid: Option<String>,
+    /// The RigImage that it boots. The built-in image has none.
+    pub image: Option<String>,
     /// What runs the machine.
     pub backend: Option<Backend>,
     /// Whether the CPU is emulated in software, which is slower and is not a security boundary.

@@ -12,6 +12,7 @@ pub(crate) struct Rules {
     pub checks: &'static [Rule],
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Rule {
     /// The value that the rule sees, such as `spec.allow[]` for each item of that list.
     pub at: &'static str,

@@ -2,18 +2,22 @@
 //!
 //! A driver decides nothing. Controllers read an [`Observation`], plan, and submit one [`Step`] at a time.
 
+mod image;
 mod network;
 mod observation;
 mod step;
 
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use futures::future::BoxFuture;
+pub use image::ImageOrder;
 pub use network::Network;
 pub use observation::{Depth, Hypervisor, Observation, Owner, Setback, SleepCause, State};
 use rigs_crds::{Backend, Surface};
 pub use rigs_images::Progress;
+use rigs_images::Report;
 pub use rigs_protocol::{Job, Service};
 pub use step::{Blueprint, Step};
 use tokio::sync::{mpsc, watch};
@@ -118,6 +122,15 @@ pub trait Driver: Send + Sync + 'static {
     fn snapshots(&self) -> Vec<Id>;
 
     fn delete_snapshot(&self, snapshot: &Id) -> BoxFuture<'static, Result<(), String>>;
+
+    /// Pulls and builds a custom image, unless it exists already. Dropping the future ends the work.
+    fn build_image(&self, order: ImageOrder, report: Report) -> BoxFuture<'static, Result<(), String>>;
+
+    /// The size of each custom image, by its id.
+    fn images(&self) -> BTreeMap<String, u64>;
+
+    /// Also removes what interrupted builds have left. An image that is being read just now stays.
+    fn delete_images(&self, ids: HashSet<String>) -> BoxFuture<'_, ()>;
 
     /// The machine stops at this time, with or without a daemon. It takes effect even while a step runs.
     fn set_deadline(&self, machine: &Id, deadline: SystemTime);

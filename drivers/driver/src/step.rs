@@ -24,6 +24,8 @@ pub enum Step {
 pub struct Blueprint {
     pub owner: Owner,
     pub spec: RigSpec,
+    /// A custom image's id.
+    pub image: Option<String>,
     pub snapshot: Option<Id>,
     pub deadline: SystemTime,
     pub allow_emulation: bool,

@@ -56,11 +56,14 @@ impl Refusals {
         self.mark()
     }
 
+    pub fn since(&self, mark: Mark) -> Vec<Refusal> {
+        self.0.borrow().iter().filter(|(at, _)| *at > mark).map(|(_, refusal)| refusal.clone()).collect()
+    }
+
     /// A line for each refusal since `mark`. `rig` is how a command line names the rig.
     pub fn notice(&self, mark: Mark, rig: impl Fn() -> String) -> Option<String> {
-        let kept = self.0.borrow();
-        let recent = &kept[kept.partition_point(|(at, _)| *at <= mark)..];
-        let mut lines: Vec<_> = recent.iter().take(NAMED_IN_A_NOTICE).map(|(_, it)| it.explain(&rig())).collect();
+        let recent = self.since(mark);
+        let mut lines: Vec<_> = recent.iter().take(NAMED_IN_A_NOTICE).map(|it| it.explain(&rig())).collect();
         if recent.len() > NAMED_IN_A_NOTICE {
             lines.push(format!("the gate refused more; `rigctl describe rig {}` lists them", rig()));
         }

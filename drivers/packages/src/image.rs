@@ -12,6 +12,7 @@ pub const SURVEY_SCRIPT: &str = r#"exec 2>/dev/null; cd /
 apt-get indextargets --no-release-info --format 'apt $(REPO_URI)'
 python3 -Bc 'from pip._internal.models.index import PyPI as p
 print("pip", p.simple_url); print("pip", "https://" + p.file_storage_domain)'
+sed -n 's/^http/apk http/p' /etc/apk/repositories
 echo "npm $(npm config get registry)"
 cat /etc/ssl/certs/ca-certificates.crt"#;
 
@@ -27,7 +28,8 @@ pub struct ImageSurvey {
 impl ImageSurvey {
     pub fn parse(output: &[u8]) -> Self {
         let registry = |line: &str| {
-            let (manager, url) = line.split_once(' ').filter(|(name, _)| ["apt", "pip", "npm"].contains(name))?;
+            let (manager, url) =
+                line.split_once(' ').filter(|(name, _)| ["apt", "apk", "pip", "npm"].contains(name))?;
             // An image is not the host's owner, and opens no private address.
             Some(Address::parse(url)?.registry(&format!("{manager} in the image"), false))
         };

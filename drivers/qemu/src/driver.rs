@@ -1,6 +1,6 @@
 //! The driver: the list of this data directory's machines, and what they share.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
@@ -11,9 +11,12 @@ use anyhow::{Result, bail};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use rigs_crds::Backend;
-use rigs_driver::{Capability, Driver, Findings, Id, Network, Observation, Overhead, Owner, SavedSnapshot, Step};
+use rigs_driver::{
+    Capability, Driver, Findings, Id, ImageOrder, Network, Observation, Overhead, Owner, SavedSnapshot, Step,
+};
 use rigs_images::{Cache, Report};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
+use tokio_util::sync::CancellationToken;
 
 use crate::ballast::Ballast;
 use crate::folder::{BUILD, Build, Folder};
@@ -23,6 +26,8 @@ use crate::spares::Spares;
 use crate::{Effort, History, Hypervisor, Lease, LeaseError, probe};
 
 pub const MACHINES: &str = "machines";
+/// Each may run a machine, which the memory budget does not count.
+const IMAGE_BUILDS_AT_ONCE: usize = 2;
 
 #[derive(Clone)]
 pub struct Qemu(pub(crate) Arc<Host>);
@@ -34,7 +39,10 @@ pub struct Host {
     pub ballast: Ballast,
     pub spares: Spares,
     pub opener: Snapshots,
-    cache: Cache,
+    pub cache: Cache,
+    pub images: Cache,
+    pub image_builds: Semaphore,
+    pub stopping: CancellationToken,
     known: Mutex<HashMap<Id, Arc<Machine>>>,
     listeners: Mutex<Vec<mpsc::UnboundedSender<(Id, Owner)>>>,
     /// With the inode of its program, which an upgrade changes.
@@ -60,6 +68,9 @@ impl Qemu {
             machines,
             snapshots,
             cache,
+            images: Cache::of_custom_images(home),
+            image_builds: Semaphore::new(IMAGE_BUILDS_AT_ONCE),
+            stopping: CancellationToken::new(),
             known: Mutex::default(),
             listeners: Mutex::default(),
             hypervisor: tokio::sync::Mutex::default(),
@@ -82,6 +93,7 @@ impl Qemu {
 
     /// Ends the spares and whatever is being built. Rigs are left as they are.
     pub async fn shut_down(&self) {
+        self.0.stopping.cancel();
         self.0.spares.close();
         // Other tasks may still be renaming or filling a folder.
         for _ in (0..10).take_while(|_| self.0.machines.has_scratch()) {
@@ -234,6 +246,20 @@ impl Driver for Qemu {
     fn snapshot(&self, machine: &Id, snapshot: &Id) -> BoxFuture<'static, Result<(), String>> {
         let (machine, target) = (self.0.machine(machine), self.0.snapshots.child(snapshot));
         async move { machine.ok_or("the rig's machine is gone")?.snapshot(target).await }.boxed()
+    }
+
+    fn build_image(&self, order: ImageOrder, report: Report) -> BoxFuture<'static, Result<(), String>> {
+        let host = self.0.clone();
+        async move { host.build_image(order, report).await.map_err(|error| format!("{error:#}")) }.boxed()
+    }
+
+    fn images(&self) -> BTreeMap<String, u64> {
+        self.0.images.list().into_iter().map(|image| (image.name, image.bytes)).collect()
+    }
+
+    fn delete_images(&self, ids: HashSet<String>) -> BoxFuture<'_, ()> {
+        let host = self.0.clone();
+        tokio::task::spawn_blocking(move || host.delete_images(&ids)).map(drop).boxed()
     }
 
     fn saved_snapshot(&self, snapshot: &Id) -> Option<SavedSnapshot> {

@@ -9,6 +9,7 @@ mod folder;
 mod guest;
 mod history;
 mod hypervisor;
+mod images;
 mod machine;
 mod probe;
 mod saved;
@@ -16,6 +17,7 @@ mod snapshots;
 mod spares;
 mod template;
 mod vm;
+mod workshop;
 
 pub use driver::Qemu;
 pub use guest::{ExecSlot, ExecStream};

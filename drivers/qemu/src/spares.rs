@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
-use rigs_images::{Cache, Progress, Report};
+use rigs_images::{Cache, Image, Progress, Report};
 use rigs_protocol::exec::Exec;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep};
@@ -131,6 +131,10 @@ impl Spares {
     /// Forgets the templates, so no spare starts until a rig is opened again.
     pub fn close(&self) {
         self.shelves.lock().unwrap().clear();
+    }
+
+    pub fn forget(&self, image: &Image) {
+        self.shelves.lock().unwrap().retain(|kind, _| kind.image != *image);
     }
 
     fn refill(&self) {

@@ -14,6 +14,7 @@ use rigs_protocol::exec::{Ending, Exec};
 use tokio::process::Command;
 
 use crate::folder::{self, BUILD, Build, FORMAT, Folder, MEMORY, STATE, Scratch, Shape, layer};
+use crate::guest::Guest;
 use crate::saved::{Saved, identify, new_identity};
 use crate::vm::ram;
 use crate::vm::{self, Start, Vm};
@@ -23,12 +24,12 @@ use crate::{Hypervisor, blocking};
 const LARGEST_DISK: u64 = 20 << 30;
 const TIME_TO_BUILD: Duration = Duration::from_secs(10 * 60);
 /// Whatever this reads is in the page cache that all clones share.
-const WARM_UP: &str = "cat /dev/null; env true; ls -l / | head -1 | grep . ; bash -lic 'echo' 2>/dev/null";
+const WARM_UP: &str = "cat /dev/null; env true; ls -l / | head -1 | grep . ; bash -lic 'echo' 2>/dev/null; true";
 
 /// Machines of one kind share a template.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Kind {
-    image: Image,
+    pub image: Image,
     surface: Surface,
     backend: Backend,
     shape: Shape,
@@ -102,9 +103,10 @@ async fn make(qemu: &Hypervisor, machines: &Folder, image: &Folder, mut build: B
     let mut vm = Vm::boot(qemu, &scratch, &build, Start::BootInto(&ram)).await?;
     let guest = vm.resume(&scratch).await?;
     identify(&guest, new_identity("template")).await?;
-    build.survey = ImageSurvey::parse(&guest.output(Exec::new(["sh", "-c", SURVEY_SCRIPT])).await?.1);
-    let ending = guest.run(Exec::new(["sh", "-c", WARM_UP])).await?;
-    ensure!(ending == Ending::Exited(0), "the image cannot run its shell: {ending:?}");
+    build.survey = survey(&guest, None).await?;
+    let ending = guest.run(Exec::new(["/bin/sh", "-c", WARM_UP])).await?;
+    let why = ending.complaint().map_or(format!("status {}", ending.exit_code()), |it| format!("{it:.200}"));
+    ensure!(ending == Ending::Exited(0), "the image cannot run its shell: {why}");
     vm.pause().await?;
     vm.save(&target.file(STATE), |_, _| Ok(true)).await?;
     Keeper::stop_in(scratch.path(), Stop::Now).await?;
@@ -120,7 +122,12 @@ async fn make(qemu: &Hypervisor, machines: &Folder, image: &Folder, mut build: B
     Ok(())
 }
 
-async fn format_disk(path: &std::path::Path, size: u64) -> Result<()> {
+pub async fn survey(guest: &Guest, user: Option<&str>) -> Result<ImageSurvey> {
+    let exec = Exec { user: user.map(String::from), ..Exec::new(["/bin/sh", "-c", SURVEY_SCRIPT]) };
+    Ok(ImageSurvey::parse(&guest.output(exec).await?.1))
+}
+
+pub async fn format_disk(path: &std::path::Path, size: u64) -> Result<()> {
     File::create(path)?.set_len(size)?;
     // The file is all holes, so nothing needs zeroing. The sizes are fixed because mke2fs shrinks them for small disks.
     let options = "-q -F -t ext4 -b 4096 -I 256 -i 8192 -m 0 -E lazy_itable_init=1,lazy_journal_init=1,nodiscard";

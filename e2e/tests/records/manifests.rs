@@ -60,10 +60,13 @@ fn ordinary_variants_of_every_shipped_manifest_give_the_same_records() {
 fn the_manifests_that_open_no_rig_apply_and_delete() {
     let home = Home::new();
     let run = |verb| {
-        let files = ["workspace", "ubuntu"].map(|name| format!("-f{}/manifests/{name}.yaml", repository().display()));
+        let files = ["workspace", "ubuntu", "node", "python"]
+            .map(|name| format!("-f{}/manifests/{name}.yaml", repository().display()));
         home.command(&[verb]).args(files).run().ok()
     };
-    assert_eq!(run("apply"), "workspace/review created\nrigpolicy/careful created\nrigimage/ubuntu created\n");
+    let images = "rigimage/ubuntu created\nrigimage/node created\nrigimage/python created\n";
+    assert_eq!(run("apply"), format!("workspace/review created\nrigpolicy/careful created\n{images}"));
     assert_eq!(home.get("policy careful -n review")["spec"]["limits"]["rigs"], 10);
-    assert_eq!(run("delete"), "rigimage/ubuntu deleted\nrigpolicy/careful deleted\nworkspace/review deleted\n");
+    let images = "rigimage/python deleted\nrigimage/node deleted\nrigimage/ubuntu deleted\n";
+    assert_eq!(run("delete"), format!("{images}rigpolicy/careful deleted\nworkspace/review deleted\n"));
 }

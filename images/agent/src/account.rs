@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use rustix::process::{Gid, Uid};
 
-/// The image's ordinary user.
-const DEFAULT_USER: &str = "rig";
+use crate::image::IMAGE;
+
 const FILES: [&str; 2] = ["/etc/passwd", "/etc/group"];
 
 #[derive(Debug, PartialEq)]
@@ -29,7 +29,7 @@ pub struct Accounts(RefCell<Option<(Stamp, String, Rc<Account>)>>);
 
 impl Accounts {
     pub fn find(&self, user: Option<&str>) -> Result<Rc<Account>, String> {
-        let user = user.unwrap_or(DEFAULT_USER);
+        let user = user.unwrap_or(&IMAGE.user);
         let stamp = FILES.map(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
         if let Some((_, _, account)) = self.0.borrow().as_ref().filter(|last| last.0 == stamp && last.1 == user) {
             return Ok(account.clone());

@@ -2,8 +2,8 @@
 
 use std::ffi::CStr;
 use std::fs::{self, File};
-use std::os::unix::fs::{chroot, symlink};
-use std::path::PathBuf;
+use std::os::unix::fs::{MetadataExt, chown, chroot, symlink};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rigs_protocol::{AGENT_PATH, disk};
@@ -24,6 +24,7 @@ pub fn boot() -> Result<()> {
 
     mount("tmpfs", &format!("{NEW_ROOT}/run"), "tmpfs", hardened, c"mode=755")?;
     fs::create_dir(format!("{NEW_ROOT}/run/rigs"))?;
+    copy_folders("/base/run".as_ref(), format!("{NEW_ROOT}/run").as_ref());
     fs::copy("/init", format!("{NEW_ROOT}{AGENT_PATH}"))?;
     switch_root()?;
 
@@ -39,6 +40,18 @@ pub fn boot() -> Result<()> {
     network::configure()?;
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: Some(65_536), maximum: Some(524_288) })?;
     start_cpus()
+}
+
+/// With no init system to make them, an image's servers count on the folders that it has in `/run`.
+fn copy_folders(from: &Path, to: &Path) {
+    for entry in fs::read_dir(from).into_iter().flatten().flatten() {
+        let target = to.join(entry.file_name());
+        if let Some(folder) = entry.metadata().ok().filter(|it| it.is_dir() && fs::create_dir(&target).is_ok()) {
+            let _ = chown(&target, Some(folder.uid()), Some(folder.gid()));
+            let _ = fs::set_permissions(&target, folder.permissions());
+            copy_folders(&entry.path(), &target);
+        }
+    }
 }
 
 /// An emulated guest boots on one. The first has no switch.

@@ -17,6 +17,7 @@ pub fn run() -> Result<()> {
             let mut skipped = |path: &Path| eprintln!("skipped {}: not a file, folder or link", path.display());
             Ok(files::pack(source.as_ref(), out, &mut skipped)?)
         }
+        ["changes", ref furnished @ ..] => crate::changes::write(furnished, out),
         ["unpack", destination, name] => Ok(files::unpack(io::stdin().lock(), destination.as_ref(), name.as_ref())?),
         ["read", path, offset] => read(path, offset.parse()?, out).with_context(|| path.to_owned()),
         ["write", path, length] => write(path.as_ref(), length.parse()?).with_context(|| path.to_owned()),

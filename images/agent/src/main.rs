@@ -3,9 +3,11 @@
 mod account;
 mod boot;
 mod builtin;
+mod changes;
 mod descriptor;
 mod exec;
 mod identity;
+mod image;
 mod jobs;
 mod keeper;
 mod network;

@@ -112,3 +112,14 @@ pub fn furnish(authorities: &str, files: &BTreeMap<String, String>) -> Result<()
     }
     Ok(())
 }
+
+/// Takes what [`furnish`] gave out of a disk that is to become an image. `files` are paths with their contents.
+pub fn unfurnish(files: &[[&str; 2]]) -> Result<()> {
+    // `update-ca-certificates` has put a new bundle in the link's place.
+    if fs::symlink_metadata(BUNDLE).is_ok_and(|bundle| bundle.is_file()) {
+        fs::write(IMAGE_BUNDLE, fs::read_to_string(BUNDLE)?.replacen(&fs::read_to_string(HOST_BUNDLE)?, "", 1))?;
+        fs::remove_file(BUNDLE).and_then(|()| symlink(JOINT_BUNDLE, BUNDLE))?;
+    }
+    let unchanged = files.iter().filter(|[path, given]| fs::read(path).is_ok_and(|now| now == given.as_bytes()));
+    Ok(unchanged.map(|[path, _]| path).try_for_each(fs::remove_file)?)
+}

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::account::{Account, Accounts};
 use crate::exec::Background;
+use crate::image::IMAGE;
 use crate::reaper::Reaper;
 use crate::spawn::{Failure, Program, spawn};
 use crate::tree::{Forest, Tree};
@@ -67,11 +68,12 @@ impl Processes {
         let login_shell = [account.shell.clone(), "-l".to_owned()];
         let argv = if exec.argv.is_empty() { &login_shell[..] } else { &exec.argv };
         let name = &argv[0];
+        let home = || if std::path::Path::new(&account.home).is_dir() { &*account.home } else { "/" };
+        let usual = || IMAGE.folder.as_deref().unwrap_or_else(home);
         let cwd = match &exec.cwd {
             Some(cwd) if cwd.starts_with('/') => cwd,
-            Some(relative) => &format!("{}/{relative}", account.home),
-            None if account.home == "/nonexistent" => "/",
-            None => &account.home,
+            Some(relative) => &format!("{}/{relative}", usual()),
+            None => usual(),
         };
         let env = environment(exec, account);
         let candidates = match name.contains('/') || name.is_empty() {
@@ -113,6 +115,7 @@ fn environment<'a>(exec: &'a Exec, account: &'a Account) -> BTreeMap<&'a str, &'
     let terminal = matches!(exec.stdio, Stdio::Terminal(_)).then_some(("TERM", "xterm-256color"));
     let mut env = BTreeMap::from(defaults);
     env.extend(crate::network::VARIABLES);
+    env.extend(IMAGE.env.iter().map(|(name, value)| (&**name, &**value)));
     env.extend(terminal.into_iter().chain(exec.env.iter().map(|(name, value)| (&**name, &**value))));
     env
 }

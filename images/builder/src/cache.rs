@@ -15,8 +15,9 @@ use crate::Report;
 
 /// The layout's version is part of the path, so that other versions of Rigs can share the folder.
 const LAYOUT: &str = "v1";
+pub(crate) const DIGEST: &str = "digest";
 
-#[derive(Clone)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Cache {
     root: PathBuf,
 }
@@ -39,17 +40,22 @@ impl Entry {
 
     /// The SHA-256 of the entry's main file.
     pub fn digest(&self) -> Result<String> {
-        fs::read_to_string(self.path.join("digest")).with_context(|| format!("reading {}", self.path.display()))
+        fs::read_to_string(self.path.join(DIGEST)).with_context(|| format!("reading {}", self.path.display()))
     }
 
     pub(crate) fn record_digest(file: &Path) -> Result<()> {
-        Ok(fs::write(file.with_file_name("digest"), crate::digest::of_file(file)?)?)
+        Ok(fs::write(file.with_file_name(DIGEST), crate::Digest::of(File::open(file)?)?.to_string())?)
     }
 }
 
 impl Cache {
     pub fn new(root: &Path) -> Self {
         Self { root: root.join(LAYOUT) }
+    }
+
+    /// A data directory's own. Nothing trims it, since an imported image may have no other source.
+    pub fn of_custom_images(home: &Path) -> Self {
+        Self::new(&home.join("images"))
     }
 
     pub fn get(&self, name: &str) -> Option<Entry> {
@@ -84,6 +90,35 @@ impl Cache {
         self.get(name).context("the cache was deleted during the build")
     }
 
+    /// A file for whoever builds the entry, which outlasts a build that is interrupted.
+    pub(crate) fn download_of(&self, name: &str) -> PathBuf {
+        self.root.join(format!(".{name}.download"))
+    }
+
+    /// Removes what interrupted builds have left, and returns its size.
+    pub fn clear_abandoned(&self) -> u64 {
+        let clear = |leftover: String| {
+            let (name, _) = leftover.rsplit_once('.').filter(|(_, end)| ["partial", "download"].contains(end))?;
+            let (lock, path) = (File::open(self.root.join(format!("{name}.lock"))).ok()?, self.root.join(&leftover));
+            lock.try_lock().ok()?;
+            let bytes = Usage::of(&path, leftover).map(|it| it.bytes).or_else(|_| path.metadata().map(|it| it.len()));
+            fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).and(bytes).ok()
+        };
+        self.names().filter(|name| name.starts_with('.')).filter_map(clear).sum()
+    }
+
+    fn names(&self) -> impl Iterator<Item = String> {
+        fs::read_dir(&self.root).into_iter().flatten().flatten().filter_map(|it| it.file_name().into_string().ok())
+    }
+
+    /// The least recently used first.
+    pub fn list(&self) -> Vec<Usage> {
+        let names = self.names().filter(|name| !name.starts_with('.'));
+        let mut entries: Vec<_> = names.filter_map(|name| Usage::of(&self.root.join(&name), name).ok()).collect();
+        entries.sort_by_key(|entry| entry.last_used);
+        entries
+    }
+
     async fn lock(&self, name: &str, report: &Report) -> io::Result<File> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
         let lock = File::create(self.root.join(format!(".{name}.lock")))?;
@@ -107,11 +142,7 @@ impl Cache {
 
     /// Evicts the least recently used entries until the rest fit in `budget` bytes. Returns what the rest take.
     pub fn trim(&self, budget: u64) -> u64 {
-        let listing = fs::read_dir(&self.root).into_iter().flatten().flatten();
-        let names =
-            listing.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| !name.starts_with('.'));
-        let mut entries: Vec<_> = names.filter_map(|name| Usage::of(&self.root.join(&name), name).ok()).collect();
-        entries.sort_by_key(|entry| entry.last_used);
+        let entries = self.list();
         let mut total = entries.iter().map(|entry| entry.bytes).sum();
         for entry in entries {
             if total > budget && !entry.pinned && self.evict(&entry.name) {
@@ -122,12 +153,12 @@ impl Cache {
     }
 }
 
-struct Usage {
-    name: String,
+pub struct Usage {
+    pub name: String,
     last_used: SystemTime,
-    bytes: u64,
+    pub bytes: u64,
     /// A machine or a snapshot has a hard link to one of its files.
-    pinned: bool,
+    pub pinned: bool,
 }
 
 impl Usage {

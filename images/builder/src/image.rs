@@ -9,15 +9,15 @@ use crate::{Cache, Entry, Report};
 pub enum Image {
     /// Built when it is first needed.
     BuiltIn(&'static Recipe),
-    /// The name of its cache entry. Whoever names it has built it.
-    Custom(String),
+    /// An entry of [`Cache::of_custom_images`], by its id. Its record has had it built.
+    Custom(Cache, String),
 }
 
 impl Image {
     pub async fn entry(&self, cache: &Cache, report: &Report) -> Result<Entry> {
         match self {
             Self::BuiltIn(recipe) => recipe.image(cache, report).await,
-            Self::Custom(name) => cache.get(name).context("the image has just left the cache; try again"),
+            Self::Custom(images, id) => images.get(id).context("its image has just changed or gone; open it again"),
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Builds and caches what a guest boots from: a kernel, an initramfs with the agent, and a read-only root image.
 
+pub mod archive;
 mod bootstrap;
 mod cache;
+pub mod custom;
 mod digest;
 mod image;
 pub mod initramfs;
@@ -10,7 +12,8 @@ mod progress;
 pub mod recipe;
 
 pub use bootstrap::check_prerequisites;
-pub use cache::{Cache, Entry};
+pub use cache::{Cache, Entry, Usage};
 pub use digest::key;
 pub use image::Image;
 pub use progress::{Progress, Report};
+pub use rigs_oci::Digest;

@@ -14,7 +14,7 @@ use crate::{Cache, Entry, Report};
 pub const FILE: &str = "base.squashfs";
 
 /// Stored plain: a guest reads it several times faster than it could decompress it.
-const PACKING: [&str; 13] = [
+pub(crate) const PACKING: [&str; 13] = [
     "-noI",
     "-noD",
     "-noF",
@@ -43,6 +43,8 @@ pub const TERMINAL: Recipe = Recipe {
     packages: include_str!("../recipes/terminal.packages"),
     finish: include_str!("../recipes/terminal.sh"),
 };
+
+pub const ALL: &[&Recipe] = &[&TERMINAL];
 
 impl Recipe {
     fn options(&self) -> Vec<String> {

@@ -17,7 +17,7 @@ pub struct Exec {
     /// Empty means the user's login shell.
     pub argv: Vec<String>,
     pub env: BTreeMap<String, String>,
-    /// Default: the user's home.
+    /// Default: the image's `WORKDIR`, or else the user's home.
     pub cwd: Option<String>,
     /// `NAME` or `UID`, with an optional `:GROUP`. Default: the image's ordinary user.
     pub user: Option<String>,

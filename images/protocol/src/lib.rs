@@ -43,3 +43,11 @@ pub mod disk {
     pub const BASE: &str = "base";
     pub const WRITABLE: &str = "writable";
 }
+
+/// The files in which a custom image keeps its `USER`, its `WORKDIR` and its `ENV`.
+pub mod image_file {
+    pub const USER: &str = "/etc/rigs/user";
+    pub const FOLDER: &str = "/etc/rigs/workdir";
+    /// `NAME=value`, with a NUL between two.
+    pub const ENV: &str = "/etc/rigs/env";
+}

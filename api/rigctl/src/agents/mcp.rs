@@ -5,7 +5,7 @@ use clap::Args;
 use http::Request;
 use rigs_client::{DEFAULT_AGENT, WHOAMI_PATH, WhoAmI};
 
-use crate::machines::{random_hex, termination};
+use crate::machines::{image, random_hex, termination};
 use crate::session::Global;
 
 #[derive(Args)]
@@ -16,6 +16,9 @@ pub struct Mcp {
     /// The agent's name in policies and in the audit log, unless RIG_TOKEN is an agent's own
     #[arg(long, value_name = "NAME", default_value = DEFAULT_AGENT)]
     agent: String,
+    /// What the conversation's terminals boot: a RigImage, or an image in a registry
+    #[arg(long, value_name = "RIGIMAGE|OCI_REF")]
+    image: Option<String>,
 }
 
 impl Mcp {
@@ -26,6 +29,9 @@ impl Mcp {
         // A token that is held to a conversation has one already.
         let given = self.conversation.or(me.conversation.filter(|own| *own != me.name));
         let conversation = given.clone().unwrap_or_else(|| format!("mcp-{}", random_hex(8)));
+        if let Some(name) = image::named(&session, self.image).await? {
+            image::give_to_conversation(&session, &conversation, name).await?;
+        }
         let client = session.client.as_agent(&self.agent, &conversation, &session.workspace)?;
         rigs_mcp::serve_stdio(client, given.is_none(), termination()).await
     }

@@ -96,7 +96,7 @@ impl Run {
     pub async fn run(self, global: &Global) -> Result<u8> {
         let (exec, session) = (self.options.command(self.argv)?, global.connect().await?);
         let allowed = self.wishes.allow.clone();
-        let mut rig = self.wishes.record(Surface::Terminal)?;
+        let mut rig = self.wishes.record(&session, Surface::Terminal).await?;
         let _tether = if self.keep {
             rig.spec.env =
                 self.options.env.iter().filter_map(|it| Some((it.name.clone(), it.value.clone()?))).collect();

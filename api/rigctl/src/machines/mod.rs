@@ -4,7 +4,7 @@ mod copy;
 mod doctor;
 mod exec;
 mod fork;
-mod image;
+pub mod image;
 mod lifecycle;
 mod open;
 mod remote;
@@ -61,7 +61,7 @@ pub enum Command {
     Fork(fork::Copy),
     /// Save a rig's memory and disk, to open others from
     Snapshot(fork::Copy),
-    /// Build images
+    /// Build, list, export, import and prune images
     #[command(subcommand)]
     Image(image::Image),
     /// Say what this host can run, and how to install what it lacks
@@ -87,7 +87,7 @@ impl Command {
             Self::Extend { rig, duration } => lifecycle::extend(&global.connect().await?, &rig, duration).await,
             Self::Fork(command) => command.fork(&global.connect().await?).await,
             Self::Snapshot(command) => command.snapshot(&global.connect().await?).await,
-            Self::Image(command) => command.run().await,
+            Self::Image(command) => command.run(global).await,
         }
         .map(|()| ExitCode::SUCCESS)
     }

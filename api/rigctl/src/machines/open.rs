@@ -37,8 +37,8 @@ pub struct Wishes {
     /// The rig's name [default: a new one]
     #[arg(long)]
     name: Option<String>,
-    /// The RigImage to boot
-    #[arg(long)]
+    /// A RigImage, or an image in a registry such as ubuntu:24.04
+    #[arg(long, value_name = "RIGIMAGE|OCI_REF")]
     image: Option<String>,
     /// Start from this RigSnapshot
     #[arg(long, value_name = "SNAPSHOT")]
@@ -107,12 +107,13 @@ impl Variable {
 }
 
 impl Wishes {
-    pub fn record(self, surface: Surface) -> Result<Rig> {
+    pub async fn record(self, session: &Session, surface: Surface) -> Result<Rig> {
+        let image = super::image::named(session, self.image).await?;
         let resources = Resources { memory: self.memory, cpus: self.cpus, disk: self.disk };
         let worktree = self.worktree.map(std::path::absolute).transpose()?;
         let spec = RigSpec {
             surface,
-            image: self.image,
+            image,
             from_snapshot: self.from_snapshot,
             worktree: worktree.map(|path| Worktree { path: path.to_string_lossy().into_owned() }),
             conversation: self.conversation,
@@ -132,7 +133,8 @@ impl Wishes {
 impl Open {
     pub async fn run(self, global: &Global) -> Result<()> {
         let allowed = self.wishes.allow.clone();
-        let (session, mut rig) = (global.connect().await?, self.wishes.record(self.surface)?);
+        let session = global.connect().await?;
+        let mut rig = self.wishes.record(&session, self.surface).await?;
         (rig.spec.engine, rig.spec.device, rig.spec.env) = (self.engine, self.device, self.env.into_iter().collect());
         let reuses = rig.metadata.name.is_none() && rig.spec.conversation.is_some() && rig.spec.from_snapshot.is_none();
         let name = if reuses { reuse(&session, rig).await? } else { open(&session, rig).await? };
@@ -179,7 +181,13 @@ pub async fn until_ready(session: &Session, rig: &Rig) -> Result<String> {
     // In a script, the standard error of `rigctl run` is its command's alone.
     let is_quiet = rig.metadata.annotations.as_ref().is_some_and(|it| it.contains_key(rigs_crds::TETHER_ANNOTATION))
         && !console::user_attended_stderr();
-    if ready.status.is_some_and(|status| status.emulated) && !is_quiet {
+    let status = ready.status.unwrap_or_default();
+    status
+        .conditions
+        .iter()
+        .filter(|it| it.type_ == rigs_crds::DEFAULT_IMAGE_CONDITION)
+        .for_each(|it| terminal::note(&it.message));
+    if status.emulated && !is_quiet {
         terminal::note(format_args!("rig/{name} is emulated: slower, and not a security boundary"));
     }
     Ok(name)

@@ -36,7 +36,7 @@ fn built_in(_spec: &RigSpec) -> &'static Recipe {
 
 fn check_supported(spec: &RigSpec) -> Result<()> {
     ensure!(spec.surface == Surface::Terminal, "this version opens terminals only, not `{}` rigs", spec.surface);
-    ensure!(spec.image.is_none(), "this version boots only the built-in image; remove `image`");
+    ensure!(spec.image.is_none() || spec.surface == Surface::Terminal, "only a terminal boots a custom image yet");
     ensure!(spec.worktree.is_none(), "this version does not copy worktrees in; remove `worktree` and use `rigctl cp`");
     let host_memory = rigs_platform::host::memory_bytes();
     ensure!(spec.memory().bytes() <= host_memory, "the host has only {}Mi of memory; ask for less", host_memory >> 20);
@@ -45,7 +45,7 @@ fn check_supported(spec: &RigSpec) -> Result<()> {
 
 impl Task {
     pub async fn start(machine: &Arc<Machine>, blueprint: Blueprint) -> Result<Self> {
-        let (Blueprint { owner, spec, snapshot, allow_emulation, .. }, host) = (blueprint, &machine.host);
+        let (Blueprint { owner, spec, image, snapshot, allow_emulation, .. }, host) = (blueprint, &machine.host);
         let reporter = machine.clone();
         let report: Report = Arc::new(move |progress| reporter.update(|status| status.seen.step = Some(progress)));
         check_supported(&spec)?;
@@ -54,7 +54,8 @@ impl Task {
         let (mut clone, notice) = match &snapshot {
             Some(snapshot) => from_snapshot(host, &qemu, snapshot, &spec, &owner.name, allow_emulation).await?,
             None => {
-                let kind = Kind::of(Image::BuiltIn(built_in(&spec)), spec.surface, backend, shape);
+                let image = image.map_or(Image::BuiltIn(built_in(&spec)), |id| host.custom_image(&id));
+                let kind = Kind::of(image, spec.surface, backend, shape);
                 (host.spares.take(&kind, &qemu, &owner.name, &report).await?, None)
             }
         };

@@ -98,6 +98,9 @@ pub fn each_invalid_spec_is_refused_at_its_field(space: &Space) {
         (("PortForward", json!({"rig": "dev", "port": 80, "share": "world"})), "spec.share"),
         (("DevDomain", json!({"domain": "shop.com", "rig": "dev", "port": 80})), "spec.domain"),
         (("RigImage", json!({"from": "/var/image.tar"})), "spec.from"),
+        (("RigImage", json!({"from": "image.tar"})), "spec.from"),
+        (("RigImage", json!({"from": "ubuntu", "allow": [{"ports": [22]}]})), "spec.allow[0]"),
+        (("RigPolicy", json!({"images": {"chromium": "oci:folder"}})), "spec.images.chromium"),
         (("RigImage", json!({"from": "ubuntu", "packages": ["--force-yes"]})), "spec.packages[0]"),
         (("RigSnapshot", json!({})), "spec.rig"),
         (

@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::Path};
 
 use anyhow::{Result, bail};
 use rigs_client::Query;
-use rigs_crds::{DesiredState, EgressAllowlist, Fault, Kind, Phase, Rig};
+use rigs_crds::{DesiredState, Fault, Kind, Phase, Rig};
 use rigs_manifest::{Document, Faults, Manifests, SOURCE, Source, merge_patch};
 use serde_json::Value;
 
@@ -41,10 +41,10 @@ impl Goals {
         if documents.is_empty() && !prune && !watching {
             bail!("found no records; in a folder, only files that end in .yaml, .yml or .json are read");
         }
-        // A rig's set-up starts within milliseconds, and needs its rules by then.
+        // A rig's set-up starts within milliseconds, and needs its rules and its image by then.
+        let is_needed = |kind: &Kind| ["EgressAllowlist", "RigImage", "RigPolicy"].contains(&kind.name);
         let first_rig = documents.iter().position(|it| it.kind == Kind::of::<Rig>()).unwrap_or(documents.len());
-        documents[first_rig..]
-            .sort_by_key(|it| (it.kind != Kind::namespace(), it.kind != Kind::of::<EgressAllowlist>()));
+        documents[first_rig..].sort_by_key(|it| (it.kind != Kind::namespace(), !is_needed(it.kind)));
         Ok(Self { documents, pruned_sources: if prune { sources.into() } else { Vec::new() }, watching })
     }
 }
@@ -105,7 +105,9 @@ fn decide(document: &Document, live: Value, workspace: &str, watching: bool) -> 
     let is_going = live["metadata"]["deletionTimestamp"].is_string();
     let has_ended = phase_of(&live).is_some_and(|phase| phase.is_final() || phase == Phase::Closing)
         || state_of(&live) == DesiredState::Closed;
-    let revives = has_ended && state_of(&document.record) != DesiredState::Closed;
+    // With another spec it is built again anyway, and keeps its digest.
+    let is_failed_image = has_failed_to_build(&live) && document.merged_into(&live)["spec"] == live["spec"];
+    let revives = has_ended && state_of(&document.record) != DesiredState::Closed || is_failed_image;
     if revives && !is_going && watching && !document.differs_from_last_applied(&live) {
         return Ok(Step { kind, action: Action::Keep, desired: live.clone(), live });
     }
@@ -149,6 +151,11 @@ async fn leftovers(session: &Session, goals: &Goals) -> Result<Vec<Step>> {
     Ok(steps)
 }
 
+fn has_failed_to_build(record: &Value) -> bool {
+    record["kind"] == "RigImage"
+        && <rigs_crds::RigImage as serde::Deserialize>::deserialize(record).is_ok_and(|it| it.failure().is_some())
+}
+
 fn state_of(rig: &Value) -> DesiredState {
     rig["spec"]["state"].as_str().and_then(|state| state.parse().ok()).unwrap_or_default()
 }
@@ -173,6 +180,7 @@ impl Step {
             (Action::Keep, _) => "unchanged",
             (Action::Prune, _) => "pruned",
             (Action::Replace, Some(Phase::Failed)) => "replaced, since it had failed",
+            (Action::Replace, _) if has_failed_to_build(&self.live) => "replaced, since it had failed",
             (Action::Replace, _) if self.kind == Kind::of::<Rig>() => "replaced, since it was closed",
             (Action::Replace, _) => "replaced, since it was being deleted",
         }
@@ -189,8 +197,9 @@ impl Step {
 
     /// `None` for the kinds that no controller acts on yet. The others but Rig have no state, and become `ready`.
     pub fn phase_to_wait_for(&self) -> Option<Phase> {
-        let is_reconciled = ["Rig", "RigSnapshot", "Conversation", "EgressAllowlist", "PortForward", "DevDomain"]
-            .contains(&self.kind.name);
+        let is_reconciled =
+            ["Rig", "RigImage", "RigSnapshot", "Conversation", "EgressAllowlist", "PortForward", "DevDomain"]
+                .contains(&self.kind.name);
         if !is_reconciled || self.action == Action::Prune {
             return None;
         }

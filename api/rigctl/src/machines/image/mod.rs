@@ -1,5 +1,9 @@
 //! `rigctl image`. It works on the cache directly, which is safe beside any number of daemons.
 
+mod flag;
+mod inventory;
+mod transfer;
+
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
@@ -9,7 +13,9 @@ use rigs_crds::{Engine, Surface};
 use rigs_images::{Cache, Report, kernel, recipe};
 use tokio::sync::watch;
 
+pub use self::flag::{give_to_conversation, named};
 use super::tty;
+use crate::session::Global;
 use crate::terminal::{self, Progress};
 
 #[derive(Subcommand)]
@@ -21,11 +27,26 @@ pub enum Image {
         #[arg(long)]
         engine: Option<Engine>,
     },
+    /// List the default images, and the workspace's own
+    #[command(visible_alias = "list")]
+    Ls,
+    /// Write an image to one file, and print the file's SHA-256
+    Export(transfer::Export),
+    /// Take an image from a file that `export` wrote
+    Import(transfer::Import),
+    /// Remove the cached images, templates and layers that nothing is using
+    Prune,
 }
 
 impl Image {
-    pub async fn run(self) -> Result<()> {
-        let Self::Build { surface, engine } = self;
+    pub async fn run(self, global: &Global) -> Result<()> {
+        let (surface, engine) = match self {
+            Self::Build { surface, engine } => (surface, engine),
+            Self::Ls => return inventory::list(global).await,
+            Self::Export(command) => return command.run(global).await,
+            Self::Import(command) => return command.run(global).await,
+            Self::Prune => return inventory::prune(),
+        };
         ensure!(surface == Surface::Terminal && engine.is_none(), "this version has only the `terminal` image");
         let cache = Cache::new(&Home::from_env()?.cache);
         let image = with_progress(async |report| {

@@ -1,0 +1,96 @@
+//! An image as one file: a tar of a label, the SHA-256 of each part, and the root file system.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rigs_oci::Digest;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use crate::custom::FORMAT;
+use crate::{Cache, Entry, Report, recipe};
+
+const LABEL: &str = "image.json";
+const SUMS: &str = "SHA256SUMS";
+const LONGEST_LABEL: u64 = 8 << 20;
+const NOT_AN_IMAGE: &str = "it is not from `rigctl image export`; push other images to a registry, and name them there";
+
+#[derive(Deserialize, Serialize)]
+struct Label<T> {
+    format: u32,
+    image: T,
+}
+
+fn sums(label: &[u8], content: Digest) -> Result<String> {
+    Ok(format!("{}  {LABEL}\n{}  {}\n", Digest::of(label)?.hex(), content.hex(), recipe::FILE))
+}
+
+/// Returns the whole file's digest. The file appears only when it is whole.
+pub fn export(image: &Entry, about: &impl Serialize, target: &Path) -> Result<Digest> {
+    let label = serde_json::to_vec_pretty(&Label { format: FORMAT, image: about })?;
+    let (sums, content) = (sums(&label, image.digest()?.parse()?)?, File::open(image.path().join(recipe::FILE))?);
+    let partial = tempfile::NamedTempFile::new_in(std::path::absolute(target)?.parent().unwrap_or(target))?;
+    let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, partial.as_file()));
+    let mut append = |name: &str, size: u64, content: &mut dyn Read| {
+        let mut header = tar::Header::new_gnu();
+        header.set_mode(0o644);
+        header.set_size(size);
+        archive.append_data(&mut header, name, content)
+    };
+    append(LABEL, label.len() as u64, &mut &label[..])?;
+    append(SUMS, sums.len() as u64, &mut sums.as_bytes())?;
+    append(recipe::FILE, content.metadata()?.len(), &mut &content)?;
+    archive.into_inner()?.flush()?;
+    partial.persist(target)?;
+    Ok(Digest::of(File::open(target)?)?)
+}
+
+/// An exported image that has been checked against its sums.
+pub struct Export<T> {
+    pub about: T,
+    /// Of the root file system.
+    pub digest: Digest,
+    content: io::Take<File>,
+}
+
+impl<T: DeserializeOwned> Export<T> {
+    /// `expected` is the whole file's digest, from somewhere else than the file.
+    pub fn open(path: &Path, expected: Option<Digest>) -> Result<Self> {
+        let mut file = File::open(path)?;
+        if let Some(expected) = expected {
+            let found = Digest::of(&file)?;
+            ensure!(found == expected, "its SHA-256 is {}, not {}; get the file again", found.hex(), expected.hex());
+            file.rewind()?;
+        }
+        let mut archive = tar::Archive::new(&file);
+        let mut members = archive.entries()?.raw(true);
+        let mut next = |name: &str| {
+            let member = members.next().and_then(Result::ok);
+            member.filter(|member| *member.path_bytes() == *name.as_bytes()).context(NOT_AN_IMAGE)
+        };
+        let label = io::read_to_string(next(LABEL)?.take(LONGEST_LABEL)).context(NOT_AN_IMAGE)?;
+        let Label::<IgnoredAny> { format, .. } = serde_json::from_str(&label).context(NOT_AN_IMAGE)?;
+        ensure!(format >= FORMAT, "it is too old for this version's guests; rebuild this image, and export it again");
+        ensure!(format == FORMAT, "a newer rigctl exported it; upgrade this one");
+
+        let listed = io::read_to_string(next(SUMS)?.take(LONGEST_LABEL)).unwrap_or_default();
+        let content = next(recipe::FILE)?;
+        let (start, size, digest) = (content.raw_file_position(), content.size(), Digest::of(content)?);
+        ensure!(
+            listed == sums(label.as_bytes(), digest)?,
+            "it is damaged: its SHA-256 sums differ; get the file again"
+        );
+        file.seek(SeekFrom::Start(start))?;
+        Ok(Self { about: serde_json::from_str::<Label<T>>(&label)?.image, digest, content: file.take(size) })
+    }
+
+    pub async fn install(mut self, cache: &Cache, name: &str, report: &Report) -> Result<Entry> {
+        let build = async |folder: PathBuf| {
+            io::copy(&mut self.content, &mut File::create(folder.join(recipe::FILE))?)?;
+            Ok(fs::write(folder.join(crate::cache::DIGEST), self.digest.to_string())?)
+        };
+        cache.get_or_build(name, report, build).await
+    }
+}

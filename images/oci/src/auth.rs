@@ -1,0 +1,81 @@
+//! Answering a registry's challenge with the user's Docker credentials, or with none.
+
+use anyhow::{Context, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use docker_credential::CredentialRetrievalError::{ConfigNotFound, HelperCommunicationError, HelperFailure};
+use docker_credential::DockerCredential::{self, IdentityToken, UsernamePassword};
+use serde::Deserialize;
+use ureq::Agent;
+
+use crate::Reference;
+
+const LONGEST_ANSWER: u64 = 1 << 20;
+
+pub struct Login {
+    /// The error says why there is none.
+    credential: Result<DockerCredential, &'static str>,
+    server: String,
+    scope: String,
+}
+
+#[derive(Deserialize)]
+struct Grant {
+    token: Option<String>,
+    access_token: Option<String>,
+}
+
+impl Login {
+    /// A public image needs no credentials, so a lack of them is not an error yet.
+    pub fn to(image: &Reference) -> Self {
+        // A helper's own words are not passed on: the whole workspace can read the message.
+        let credential = docker_credential::get_credential(image.login()).map_err(|error| match error {
+            HelperCommunicationError => "Docker's credential helper does not run from the daemon's PATH",
+            HelperFailure { .. } => "Docker's credential helper gave no credentials for it",
+            ConfigNotFound => "the daemon has neither HOME nor DOCKER_CONFIG",
+            _ => "Docker's config.json has no usable credentials for it",
+        });
+        Self { credential, server: image.login().to_owned(), scope: format!("repository:{}:pull", image.repository) }
+    }
+
+    pub fn advice(&self) -> String {
+        let why = self.credential.as_ref().err().unwrap_or(&"Docker's credentials for it were not accepted");
+        format!("{why}; check the image's name, or run `docker login {}`", self.server)
+    }
+
+    fn basic(&self) -> Option<String> {
+        let Ok(UsernamePassword(user, password)) = &self.credential else { return None };
+        Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+    }
+
+    /// The `Authorization` that answers a `WWW-Authenticate`.
+    pub fn answer(&self, agent: &Agent, header: &str) -> Result<Option<String>> {
+        let challenges = http_auth::parse_challenges(header).unwrap_or_default();
+        let Some(bearer) = challenges.iter().find(|it| it.scheme.eq_ignore_ascii_case("bearer")) else {
+            return Ok(self.basic());
+        };
+        let parameter = |wanted: &str| {
+            let found = bearer.params.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+            found.map(|(_, value)| value.to_unescaped())
+        };
+        let realm = parameter("realm").context("the registry names no token service")?;
+        let service = parameter("service").unwrap_or_default();
+        let wishes = [("service", &*service), ("scope", &*self.scope)];
+        let sent = match (&self.credential, self.basic()) {
+            (Ok(IdentityToken(token)), _) => {
+                let exchange = [("grant_type", "refresh_token"), ("client_id", "rigs"), ("refresh_token", token)];
+                agent.post(&realm).send_form(wishes.into_iter().chain(exchange))
+            }
+            (_, Some(basic)) => agent.get(&realm).query_pairs(wishes).header("authorization", basic).call(),
+            (_, None) => agent.get(&realm).query_pairs(wishes).call(),
+        };
+        let mut response = sent.context("cannot reach the registry's token service")?;
+        match response.status().as_u16() {
+            200 => {}
+            401 | 403 => return Ok(None),
+            _ => bail!("the registry's token service answered {}", response.status()),
+        }
+        let body = response.body_mut().with_config().limit(LONGEST_ANSWER).read_to_vec()?;
+        let token = serde_json::from_slice(&body).ok().and_then(|grant: Grant| grant.token.or(grant.access_token));
+        Ok(Some(format!("Bearer {}", token.context("the registry's token service sent no token")?)))
+    }
+}
