@@ -38,5 +38,6 @@ bench: build
 	@e2e/install-kubernetes.sh
 	cargo build --release --locked --package rigs-e2e
 	target/release/bench-machines
+	target/release/bench-images
 	target/release/bench-network
 	target/release/bench-records

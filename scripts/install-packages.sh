@@ -11,6 +11,14 @@ need() {
     "${@:2}" >/dev/null 2>&1 || missing+=("${packages[@]}")
 }
 
+# A registry, and what its images are made with.
+need_registry() {
+    need docker-registry command -v docker-registry
+    need umoci command -v umoci
+    need zstd command -v zstd
+    need busybox-static sh -c 'test -x /bin/busybox && ! ldd /bin/busybox'
+}
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
@@ -35,8 +43,10 @@ for purpose in "$@"; do
         need bsdutils command -v script
         need iproute2 command -v ip
         need python3-venv python3 -c 'import ensurepip'
+        need_registry
         ;;
     bench)
+        need_registry
         need qemu-utils command -v qemu-img
         need curl command -v curl
         need python3-venv python3 -c 'import ensurepip'

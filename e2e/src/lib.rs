@@ -9,6 +9,7 @@ pub mod machines;
 pub mod mcp;
 pub mod network;
 mod process;
+pub mod registry;
 
 use std::{
     env,
