@@ -30,6 +30,7 @@ for purpose in "$@"; do
         ;;
     run)
         need qemu-system-x86 command -v qemu-system-x86_64
+        need git command -v git
         need e2fsprogs command -v mke2fs
         need mmdebstrap command -v mmdebstrap
         need debian-archive-keyring test -e /usr/share/keyrings/debian-archive-keyring.gpg
@@ -38,8 +39,10 @@ for purpose in "$@"; do
         ;;
     test)
         need shellcheck command -v shellcheck
-        need git command -v git
         need curl command -v curl
+        need git-lfs command -v git-lfs
+        need "openssh-server openssh-client" test -x /usr/sbin/sshd
+        need openssl command -v openssl
         need bsdutils command -v script
         need iproute2 command -v ip
         need python3-venv python3 -c 'import ensurepip'
@@ -67,6 +70,13 @@ if [ ${#missing[@]} -gt 0 ]; then
     # A third party's broken source must not stop this; a broken Debian one fails the next line.
     as_root apt-get update -qq || true
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+    # The tests start these themselves, on loopback. Debian would leave them listening to everyone.
+    for server in openssh-server:ssh docker-registry:docker-registry; do
+        if [[ " ${missing[*]} " == *" ${server%:*} "* ]] && command -v systemctl >/dev/null; then
+            as_root systemctl disable "${server#*:}" >/dev/null 2>&1 || true
+            as_root systemctl stop "${server#*:}" >/dev/null 2>&1 || true
+        fi
+    done
 fi
 
 # Images are built without root, under a range of ids that most distributions give each user.

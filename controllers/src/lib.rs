@@ -184,6 +184,10 @@ impl Controllers {
         self.context.seats.of(rig)
     }
 
+    pub fn host_name(&self) -> &str {
+        &self.context.host_name
+    }
+
     pub fn log_retention(&self) -> Option<Duration> {
         self.hosts.get(None, &self.context.host_name).map(|host| host.spec.log_retention())
     }

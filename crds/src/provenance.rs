@@ -15,7 +15,22 @@ pub const CONVERSATION_LABEL: &str = "rigs.dev/conversation";
 /// On a record of an agent's that names a rig: that rig's uid, so that a later one of the same name is not meant.
 pub const RIG_UID_ANNOTATION: &str = "rigs.dev/rig-uid";
 
+/// Who opened a rig. It decides what the rig may do at a forge.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Opener {
+    pub name: String,
+    pub is_person: bool,
+    /// The daemon's owner, or an agent that they started.
+    pub is_owner: bool,
+}
+
 impl Rig {
+    pub fn opener(&self) -> Opener {
+        let name = self.annotations().get(OPENER_ANNOTATION).and_then(|mark| Some(mark.split_once(':')?.1));
+        let is_owner = name.is_some() && opening_token(self).is_none();
+        Opener { name: name.unwrap_or("unknown").to_owned(), is_person: self.opened_by_person(), is_owner }
+    }
+
     /// A record that does not say has an agent's rights.
     pub fn opened_by_person(&self) -> bool {
         matches!(openers_role(self), Some("admin" | "member"))

@@ -97,6 +97,10 @@ spec:
                 required:
                 - rigUid
                 type: object
+              person:
+                description: "The one person who may answer. Default: any."
+                maxLength: 253
+                type: string
               request:
                 description: What it asks for, redacted as in the audit log.
                 maxLength: 262144
@@ -137,6 +141,11 @@ spec:
                 cannot change; to replace the rigapproval, run `rigctl delete rigapproval NAME`
                 and apply it again
               rule: "has(self.grant) ? has(oldSelf.grant) && self.grant == oldSelf.grant : !has(oldSelf.grant)"
+            - fieldPath: .person
+              message: >-
+                cannot change; to replace the rigapproval, run `rigctl delete rigapproval NAME`
+                and apply it again
+              rule: "has(self.person) ? has(oldSelf.person) && self.person == oldSelf.person : !has(oldSelf.person)"
             - fieldPath: .expiresAt
               message: >-
                 cannot change; to replace the rigapproval, run `rigctl delete rigapproval NAME`

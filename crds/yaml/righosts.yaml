@@ -57,6 +57,64 @@ spec:
                 maxLength: 40
                 pattern: ^[1-9][0-9]{0,5}(ms|s|m|h|d)([0-9]{1,6}(ms|s|m|h|d)){0,4}$
                 type: string
+              githubApps:
+                description: >-
+                  GitHub Apps from which the credential broker gets a token for one repository at
+                  a time.
+                items:
+                  properties:
+                    apiUrl:
+                      description: "Default: `https://api.github.com`, or for another host `https://HOST/api/v3`."
+                      maxLength: 2048
+                      type: string
+                    clientId:
+                      description: The app's client id.
+                      maxLength: 100
+                      minLength: 1
+                      type: string
+                    host:
+                      description: "The host in the remotes that it serves. Default: `github.com`."
+                      maxLength: 254
+                      pattern: >-
+                        ^(\*|(\*\.)?[A-Za-z0-9_][-A-Za-z0-9_]{0,62}(\.[A-Za-z0-9_][-A-Za-z0-9_]{0,62})*\.?)$
+                      type: string
+                    people:
+                      description: The people who may push through it, as far as their own account may.
+                      items:
+                        properties:
+                          login:
+                            description: Their name on GitHub.
+                            maxLength: 100
+                            minLength: 1
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          name:
+                            description: The name of their token, or `admin` for the daemon's owner.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          workspace:
+                            description: "The workspace of their token. Default: `default`."
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - login
+                        - name
+                        type: object
+                      maxItems: 1024
+                      type: array
+                    privateKeyFile:
+                      description: The app's private key in PEM, on the host.
+                      maxLength: 4096
+                      pattern: ^/[^\x00]*$
+                      type: string
+                  required:
+                  - clientId
+                  - privateKeyFile
+                  type: object
+                maxItems: 16
+                type: array
               logRetention:
                 description: "How long a rig's logs stay after it has closed. Default: 2160h, which is 90 days."
                 maxLength: 40

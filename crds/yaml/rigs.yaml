@@ -503,6 +503,16 @@ spec:
                   minimum: 0
                   type: integer
                 type: array
+              worktree:
+                description: What has become of `spec.worktree`.
+                properties:
+                  folder:
+                    description: Where it is in the guest.
+                    type: string
+                  summary:
+                    description: What the first copy brought, and what it left out.
+                    type: string
+                type: object
             type: object
         required:
         - spec

@@ -1,7 +1,7 @@
 //! How large a rig may be: a workspace's limits for everyone, and the box that an agent cannot widen.
 
 use std::fmt::Display;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use rigs_crds::{Resources, RigPolicy, RigSpec, Size, Span};
 
@@ -44,16 +44,7 @@ pub fn new_rig(policies: &[RigPolicy], who: &Principal, spec: &mut RigSpec) -> R
     if who.is_agent() {
         agents_new_rig(who, spec)?;
     }
-    if let Some(worktree) = spec.worktree.as_ref().filter(|_| !who.is_owner()) {
-        let path = Path::new(&worktree.path);
-        let mut roots = policies.iter().flat_map(|policy| &policy.spec.worktree_roots);
-        if path.components().any(|part| part == Component::ParentDir) || !roots.any(|root| path.starts_with(root)) {
-            return Err(format!(
-                "{} is outside the workspace's worktreeRoots; an admin can add it to a RigPolicy",
-                worktree.path
-            ));
-        }
-    }
+    spec.worktree.iter().try_for_each(|worktree| worktree_of(policies, who, &worktree.path))?;
     hold_ttl(policies, spec)?;
     let (mut given, usual) = (spec.resources.unwrap_or_default(), RigSpec { resources: None, ..spec.clone() });
     hold("spec.resources.memory", &mut given.memory, usual.memory(), tightest(policies, |limits| limits.memory))?;
@@ -61,6 +52,28 @@ pub fn new_rig(policies: &[RigPolicy], who: &Principal, spec: &mut RigSpec) -> R
     hold("spec.resources.disk", &mut given.disk, usual.disk(), tightest(policies, |limits| limits.disk))?;
     spec.resources = Some(given).filter(|given| *given != Resources::default()).or(spec.resources);
     Ok(())
+}
+
+/// Links are resolved first. Whether a path outside the roots exists is not given away.
+pub fn worktree_of(policies: &[RigPolicy], who: &Principal, path: &str) -> Result<(), String> {
+    let real = |path: &str| Path::new(path).canonicalize().ok().filter(|_| path.starts_with('/'));
+    let is_the_owners_grant = who.token.is_none() && who.worktree.as_deref() == Some(path);
+    let is_too_wide = |folder: &Path| {
+        folder.parent().is_none()
+            || std::env::home_dir()
+                .and_then(|home| home.canonicalize().ok())
+                .is_some_and(|home| home.starts_with(folder))
+    };
+    let mut roots = policies.iter().flat_map(|policy| &policy.spec.worktree_roots).filter_map(|root| real(root));
+    match real(path) {
+        _ if who.is_owner() => Ok(()),
+        Some(folder) if roots.any(|root| folder.starts_with(root)) => Ok(()),
+        Some(folder) if is_the_owners_grant && is_too_wide(&folder) => {
+            Err(format!("{path} holds the home folder, which no agent is granted; name a project's folder"))
+        }
+        _ if is_the_owners_grant => Ok(()),
+        _ => Err(format!("{path} is no folder in the workspace's worktreeRoots; an admin can add it to a RigPolicy")),
+    }
 }
 
 /// A limit that was lowered later does not keep a rig from being closed.

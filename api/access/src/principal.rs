@@ -19,6 +19,8 @@ pub struct Principal {
     pub chose_conversation: bool,
     /// `NAME/UID` of the RigToken behind it. An agent that a person started has that person's.
     pub token: Option<String>,
+    /// What the terminals that an agent opens by using them get.
+    pub worktree: Option<String>,
     pub(crate) revocation: Shared<BoxFuture<'static, ()>>,
 }
 
@@ -32,8 +34,27 @@ impl Principal {
             conversation: None,
             chose_conversation: false,
             token: None,
+            worktree: None,
             revocation,
         }
+    }
+
+    /// For what a rig does by itself.
+    pub fn opener_of(rig: &Rig) -> Self {
+        let role = rig.annotations().get(OPENER_ANNOTATION).and_then(|mark| mark.split(':').next()?.parse().ok());
+        let token = rig.annotations().get(TOKEN_ANNOTATION).cloned();
+        Self {
+            name: rig.opener().name,
+            role: role.unwrap_or(Role::Agent),
+            workspace: rig.namespace(),
+            token,
+            ..Self::owner()
+        }
+    }
+
+    /// Whether it is the very person who opened the rig.
+    pub fn has_opened(&self, rig: &Rig) -> bool {
+        !self.is_agent() && rig.opened_by_person() && rig.annotations().get(TOKEN_ANNOTATION) == self.token.as_ref()
     }
 
     pub fn is_owner(&self) -> bool {

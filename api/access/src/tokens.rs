@@ -9,7 +9,8 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::core::DeserializeGuard;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
-use rigs_client::{AGENT_HEADER, CONVERSATION_HEADER, TokenName, WORKSPACE_HEADER};
+use percent_encoding::percent_decode;
+use rigs_client::{AGENT_HEADER, CONVERSATION_HEADER, TokenName, WORKSPACE_HEADER, WORKTREE_HEADER};
 use rigs_crds::{Conversation, ConversationSpec, DEFAULT_WORKSPACE, RigToken, Role, TOKEN_ANNOTATION, is_name};
 use tokio::sync::watch;
 
@@ -69,6 +70,7 @@ impl Tokens {
             conversation: (spec.role == Role::Agent).then(|| spec.conversation.clone().unwrap_or(name.to_owned())),
             chose_conversation: false,
             token: Some(format!("{name}/{}", record.uid().unwrap_or_default())),
+            worktree: None,
             revocation: revocation.boxed().shared(),
         };
         self.narrow(principal, spec.conversation.is_some(), headers).await
@@ -84,6 +86,9 @@ impl Tokens {
         };
         let (agent, conversation, workspace) =
             (name_in(AGENT_HEADER)?, name_in(CONVERSATION_HEADER)?, name_in(WORKSPACE_HEADER)?);
+        let worktree =
+            headers.get(WORKTREE_HEADER).map(|path| percent_decode(path.as_bytes()).decode_utf8_lossy().into_owned());
+        let who = Principal { worktree, ..who };
         match (who.role, agent, conversation) {
             (Role::Agent, _, Some(wanted)) if who.conversation.as_ref() != Some(&wanted) => {
                 if is_bound || !self.claim(&who, &wanted).await.unwrap_or(false) {

@@ -148,6 +148,14 @@ impl Chokepoint {
         }
     }
 
+    /// Does not wait, since a push shows nothing meanwhile. Returns who said yes.
+    pub(crate) async fn ask_opener(&self, rig: &Rig, request: String, exact: &str) -> Result<String, Refusal> {
+        let (who, workspace) = (&Principal::opener_of(rig), &rig.namespace().unwrap_or_default());
+        let question = Question { who, workspace, rig: Some(rig), request, exact, grant: None };
+        let approval = self.ask(&question, &self.policies(workspace).await?, Duration::ZERO).await?;
+        self.spend(Clearance(Some(approval)), &Intent::plain("push", Effect::Observes)).await.map(|_| who.name.clone())
+    }
+
     fn approvals(&self, workspace: &str) -> Api<RigApproval> {
         Api::namespaced(self.records.clone(), workspace)
     }
@@ -196,6 +204,12 @@ impl Chokepoint {
                         .because(format!("{person} said no to this (approval {name}); do not try it another way")));
                 }
                 _ if Instant::now() + 2 * POLL >= give_up => {
+                    if let Some(person) = approval.spec.person {
+                        let way_out = format!("{person} must run `rigctl approve {name}`; then push again");
+                        return Err(
+                            Code::ApprovalPending.because(format!("others have acted in this rig, so {way_out}"))
+                        );
+                    }
                     let way_out =
                         format!("tell the user to run `rigctl approve {name}`, and then make the same call again");
                     return Err(Code::ApprovalPending.because(format!("this needs a person's approval; {way_out}")));
@@ -228,6 +242,7 @@ impl Chokepoint {
             rig: question.rig.map(ResourceExt::name_any),
             request: question.request.clone(),
             grant: question.grant.clone(),
+            person: person(question.who).filter(|_| question.grant.is_none()).map(String::from),
             expires_at: Time(Timestamp::now().saturating_add(timeout.0).unwrap_or(Timestamp::MAX)),
             answer: None,
             answered_by: None,

@@ -9,6 +9,7 @@ use rigs_access::Principal;
 use rigs_audit::{Audit, Row};
 use rigs_controllers::{Controllers, id_of};
 use rigs_crds::{ActionClass, DesiredState, Phase, Rig, RigPolicy};
+use rigs_driver::{Id, Owner};
 use rigs_qemu::{Lease, LeaseError, Qemu};
 use rigs_verbs::{Effect, Verbs};
 use ring::hmac;
@@ -131,11 +132,34 @@ impl Chokepoint {
         intent: &Intent,
         outcome: &'static str,
     ) -> Result<u64, Refusal> {
+        if outcome == "ok" && intent.effect == Effect::Mutates && !who.has_opened(rig) {
+            self.mark(rig)?;
+        }
+        let owner = Owner { workspace: rig.namespace().unwrap_or_default(), name: rig.name_any() };
+        self.write_row_of(who, &id_of(rig), owner, intent, outcome).await
+    }
+
+    /// From now on, each of the rig's pushes needs its opener's approval.
+    pub(crate) fn mark(&self, rig: &Rig) -> Result<(), Refusal> {
+        let marked = self.driver.work(&id_of(rig)).mark();
+        marked.map_err(|cause| {
+            Code::Unavailable.because(format!("nothing was done, since the data directory cannot be written: {cause}"))
+        })
+    }
+
+    pub(crate) async fn write_row_of(
+        &self,
+        who: &Principal,
+        id: &Id,
+        owner: Owner,
+        intent: &Intent,
+        outcome: &'static str,
+    ) -> Result<u64, Refusal> {
         let holder = who.token.as_ref().and_then(|mark| mark.split('/').next()).unwrap_or(rigs_crds::OWNER_NAME);
         let row = Row {
-            id: id_of(rig).to_string(),
-            workspace: rig.namespace().unwrap_or_default(),
-            rig: rig.name_any(),
+            id: id.to_string(),
+            workspace: owner.workspace,
+            rig: owner.name,
             principal: who.name.clone(),
             role: who.role.to_string(),
             token: holder.to_owned(),

@@ -4,12 +4,12 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rigs_protocol::exec::{CHUNK, Ending, Exec, Input, Output, STDIN_WINDOW};
+use rigs_protocol::exec::{CHUNK, Ending, Exec, Input, Output, Window};
 use rigs_protocol::frame::{self, Frame, Frames};
 use rigs_protocol::mux::Stream;
 use rigs_qemu::{ExecSlot, ExecStream, Lease};
 use tokio::io::{ReadHalf, WriteHalf};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use crate::refusal::{Code, Refusal};
@@ -59,11 +59,11 @@ impl Execution {
 
     /// Feeds the command and hands each piece of its output to `take`. `None` if `take` had enough, which ends it.
     pub async fn drive(self, feed: Option<Feed>, mut take: impl Taker) -> Option<Ending> {
-        let (Self { mut input, mut output }, window) = (self, Semaphore::new(STDIN_WINDOW));
+        let (Self { mut input, mut output }, window) = (self, Window::default());
         let write = async {
             let Some(mut feed) = feed else { return };
             while let Some(chunk) = feed.recv().await {
-                window.acquire_many(chunk.len() as u32).await.into_iter().for_each(|room| room.forget());
+                window.take(chunk.len()).await;
                 let _ = frame::send(&mut input, &Input::Stdin(&chunk)).await;
             }
             let _ = frame::send(&mut input, &Input::EndOfStdin).await;
@@ -72,9 +72,7 @@ impl Execution {
             loop {
                 let frame = output.next().await;
                 match frame.as_ref().map_err(Ending::clone).and_then(message) {
-                    Ok(Output::Consumed(count)) => {
-                        window.add_permits((count as usize).min(STDIN_WINDOW - window.available_permits()))
-                    }
+                    Ok(Output::Consumed(count)) => window.give_back(count),
                     Ok(piece) => take.take(piece).await.continue_value()?,
                     Err(ending) => return Some(ending),
                 }

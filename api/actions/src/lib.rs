@@ -2,6 +2,7 @@
 //! The [`guard`] holds writes to records to the same rules.
 
 mod approvals;
+mod broker;
 mod chokepoint;
 mod execution;
 pub mod guard;

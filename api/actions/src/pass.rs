@@ -76,6 +76,11 @@ impl Pass {
         tokio::select! { biased; started = step(&self.lease) => started, holder = taken => Err(Refusal::control_held(holder)) }
     }
 
+    /// For a step that takes long. It is checked against the control lock as it starts, and keeps no takeover waiting.
+    pub async fn lease(&self) -> Result<Arc<Lease>, Refusal> {
+        self.start(async |lease| Ok(lease.clone())).await
+    }
+
     pub async fn exec(&self, mut exec: Exec) -> Result<Execution, Refusal> {
         exec.env = self.rig.spec.env.clone().into_iter().chain(exec.env).collect();
         self.start(async |lease| Execution::start(lease.clone(), exec).await).await

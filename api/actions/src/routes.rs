@@ -123,10 +123,17 @@ async fn request_access(
     answer(asking.await)
 }
 
+#[derive(Deserialize)]
+struct Copy {
+    /// The rig whose files are this command's input.
+    from: Option<String>,
+}
+
 async fn exec(
     State(door): Door,
     Extension(who): Who,
     Path(named): Path<Named>,
+    Query(copy): Query<Copy>,
     upgrade: Option<Extension<OnUpgrade>>,
     headers: http::HeaderMap,
     body: Bytes,
@@ -137,6 +144,9 @@ async fn exec(
         upgrade.filter(|_| headers.get(UPGRADE).is_some_and(|it| it == EXEC_PROTOCOL)).ok_or_else(other_version)?;
     let exec = serde_json::from_slice(&body).map_err(|_| other_version())?;
     let pass = door.pass(&who, &Target::Named(named), &stream::intent(&exec, &body), BRIEF_PATIENCE).await?;
+    if let Some(rig) = copy.from {
+        door.pass_mark_on(&door.get(&Named { rig, ..Named::of(&pass.rig) }).await?, &pass.rig)?;
+    }
     let execution = pass.exec(exec).await?;
     tokio::spawn(stream::relay(upgrade.0, pass, execution));
     Ok((StatusCode::SWITCHING_PROTOCOLS, [(CONNECTION, "upgrade"), (UPGRADE, EXEC_PROTOCOL)]).into_response())
@@ -198,8 +208,13 @@ async fn list(State(door): Door, Extension(who): Who, Path(workspace): Path<Stri
     Ok(Json(json!({"rigs": rigs.iter().map(describe).collect::<Vec<_>>()})))
 }
 
-async fn whoami(Extension(Principal { name, role, workspace, conversation, .. }): Who) -> Json<WhoAmI> {
-    Json(WhoAmI { name, role, workspace, conversation })
+async fn whoami(State(door): Door, Extension(who): Who) -> Result<Json<WhoAmI>, Refusal> {
+    if let Some((path, workspace)) = who.worktree.as_ref().zip(who.workspace.as_ref()) {
+        let checked = rigs_access::limits::worktree_of(&door.policies(workspace).await?, &who, path);
+        checked.map_err(|why| Code::Denied.because(why))?;
+    }
+    let Principal { name, role, workspace, conversation, .. } = who;
+    Ok(Json(WhoAmI { name, role, workspace, conversation }))
 }
 
 /// The answer never ends. When its caller goes, however that happens, the rigs that carry the token close.

@@ -4,7 +4,7 @@ use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 use rigs_access::Principal;
 use rigs_controllers::{id_of, name_in_conversation, reusable};
-use rigs_crds::{Rig, RigSpec, Surface, is_name};
+use rigs_crds::{Rig, RigSpec, Surface, Worktree, is_name};
 use rigs_driver::Id;
 use serde::Deserialize;
 
@@ -117,7 +117,8 @@ impl Chokepoint {
             if self.is_named_by_a_rule(&place.workspace, &name).await? {
                 continue;
             }
-            let mut rig = Rig::new(&name, wanted.clone());
+            let worktree = who.worktree.clone().filter(|_| surface == Surface::Terminal).map(|path| Worktree { path });
+            let mut rig = Rig::new(&name, RigSpec { worktree, ..wanted.clone() });
             self.vet_new_rig(who, &place.workspace, &mut rig).await?;
             match api.create(&PostParams::default(), &rig).await {
                 Err(kube::Error::Api(status)) if status.is_already_exists() => {}
@@ -127,12 +128,16 @@ impl Chokepoint {
         unreachable!("the numbers do not end")
     }
 
-    /// The id behind a name or an id, among the rigs that have a record.
     pub(crate) async fn id_of_recorded(&self, who: &Principal, named: &Named) -> Result<Option<Id>, Refusal> {
+        Ok(self.recorded(who, named).await?.as_ref().map(id_of))
+    }
+
+    /// The rig behind a name or an id, among those that have a record.
+    pub(crate) async fn recorded(&self, who: &Principal, named: &Named) -> Result<Option<Rig>, Refusal> {
         let by_id =
             || self.controllers.rigs_in(&named.workspace).into_iter().find(|rig| id_of(&**rig).as_str() == named.rig);
         match self.find(named).await?.or_else(|| by_id().map(|rig| Rig::clone(&rig))) {
-            Some(rig) if who.reaches(&rig) => Ok(Some(id_of(&rig))),
+            Some(rig) if who.reaches(&rig) => Ok(Some(rig)),
             // Whose a rig was is in its record, so an agent reads nothing of one that has none.
             _ if who.is_agent() => Err(named.not_found()),
             _ => Ok(None),

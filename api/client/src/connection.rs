@@ -15,9 +15,12 @@ use http::{
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::{body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::{AGENT_HEADER, CONVERSATION_HEADER, Error, Home, Result, TokenName, WORKSPACE_HEADER, launch};
+use crate::{
+    AGENT_HEADER, CONVERSATION_HEADER, Error, Home, Result, TokenName, WORKSPACE_HEADER, WORKTREE_HEADER, launch,
+};
 
 /// How often a request that met the rate limit is sent again, a second apart.
 const RATE_LIMIT_RETRIES: usize = 10;
@@ -87,11 +90,11 @@ impl Client {
     }
 
     /// A client for a whole session of an agent's.
-    pub fn as_agent(&self, name: &str, conversation: &str, workspace: &str) -> Result<Self> {
-        let mut headers = self.0.headers.clone();
-        for (header, value) in
-            [(AGENT_HEADER, name), (CONVERSATION_HEADER, conversation), (WORKSPACE_HEADER, workspace)]
-        {
+    pub fn as_agent(&self, name: &str, conversation: &str, workspace: &str, worktree: Option<&str>) -> Result<Self> {
+        let (mut headers, worktree) =
+            (self.0.headers.clone(), worktree.map(|path| utf8_percent_encode(path, NON_ALPHANUMERIC).to_string()));
+        let named = [(AGENT_HEADER, name), (CONVERSATION_HEADER, conversation), (WORKSPACE_HEADER, workspace)];
+        for (header, value) in named.into_iter().chain(worktree.as_deref().map(|path| (WORKTREE_HEADER, path))) {
             headers.insert(header, HeaderValue::try_from(value).map_err(|cause| Error::Request(cause.into()))?);
         }
         Ok(Self(Arc::new(Shared { home: self.home().clone(), headers, starts_daemons: true, idle: Mutex::default() })))

@@ -9,6 +9,8 @@ pub const AGENT_HEADER: &str = "rigs-agent";
 pub const CONVERSATION_HEADER: &str = "rigs-conversation";
 /// For the daemon's owner, whose token belongs to no one workspace.
 pub const WORKSPACE_HEADER: &str = "rigs-workspace";
+/// The folder that the agent's terminals get as their worktree: an absolute path, percent-encoded.
+pub const WORKTREE_HEADER: &str = "rigs-worktree";
 pub const DEFAULT_AGENT: &str = "mcp";
 /// `GET` answers with a [`WhoAmI`].
 pub const WHOAMI_PATH: &str = "/v1/whoami";

@@ -55,6 +55,8 @@ async fn wire(options: Options) -> Result<Infallible> {
     let hash_key = files::secret(&home.data.join("hash.key"))?;
     let chokepoint = Chokepoint::new(client.clone(), driver.clone(), controllers.clone(), audit, hash_key.as_bytes());
     tokio::spawn(chokepoint.clone().forget_old_rows());
+    let door = chokepoint.clone();
+    driver.connect_broker(Arc::new(move |id, owner, calls| Box::pin(door.clone().serve_broker(id, owner, calls))));
 
     let tokens = Tokens::new(client, &files::secret(&home.admin_token_file())?);
     let listeners = Listeners::bind(home, options.listen).await?;

@@ -6,7 +6,7 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::map_request_with_state;
 use http::StatusCode;
-use rigs_client::{AGENT_HEADER, CONVERSATION_HEADER, Client, DEFAULT_AGENT, Home, WORKSPACE_HEADER};
+use rigs_client::{AGENT_HEADER, CONVERSATION_HEADER, Client, DEFAULT_AGENT, Home, WORKSPACE_HEADER, WORKTREE_HEADER};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
@@ -27,7 +27,7 @@ async fn as_agent(State(home): State<Home>, mut request: Request) -> Result<Requ
         http::HeaderName::from_static(AGENT_HEADER),
         http::HeaderValue::from_static(DEFAULT_AGENT),
     )]);
-    for name in ["authorization", AGENT_HEADER, CONVERSATION_HEADER, WORKSPACE_HEADER] {
+    for name in ["authorization", AGENT_HEADER, CONVERSATION_HEADER, WORKSPACE_HEADER, WORKTREE_HEADER] {
         headers.extend(request.headers().get(name).map(|value| (http::HeaderName::from_static(name), value.clone())));
     }
     let agent = Agent::identify(Client::with_headers(&home, headers)).await;

@@ -58,7 +58,10 @@ impl Enforcer {
         let mut lists = self.lists.all();
         lists.retain(|list| list.metadata.namespace == rig.metadata.namespace);
         lists.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
-        gate.enforce(rules::policy(newest.as_deref().unwrap_or(rig), lists.iter().map(|list| &**list), &registries));
+        let rig = newest.as_deref().unwrap_or(rig);
+        let mut policy = rules::policy(rig, lists.iter().map(|list| &**list), &registries);
+        policy.0.extend(rules::of_worktree(rig, &network.forges));
+        gate.enforce(policy);
         Some(gate)
     }
 

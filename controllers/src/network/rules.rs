@@ -2,6 +2,7 @@
 
 use kube::ResourceExt;
 use rigs_crds::{EgressAllowlist, EgressRule, Preset, Rig, RuleInForce, Surface};
+use rigs_driver::Forge;
 use rigs_gate::{Pattern, Policy, Rule};
 use rigs_packages::Registry;
 
@@ -28,6 +29,15 @@ pub fn policy<'a>(rig: &Rig, lists: impl Iterator<Item = &'a EgressAllowlist>, r
 pub fn policy_of_build(image: &rigs_crds::RigImageSpec, registries: &[Registry]) -> Policy {
     let packages = EgressRule { preset: Some(Preset::Packages), ..EgressRule::default() };
     Policy(image.allow.iter().chain([&packages]).flat_map(|rule| expand(rule, "the image", registries)).collect())
+}
+
+/// The worktree's own forges are part of the baseline wherever the well-known ones are.
+pub fn of_worktree(rig: &Rig, forges: &[Forge]) -> Vec<Rule> {
+    let rule = |Forge { host, port }: &Forge| {
+        let source = "baseline: worktree".to_owned();
+        Some(Rule { pattern: Pattern::parse(host)?, ports: vec![*port], private: true, address: None, source })
+    };
+    forges.iter().filter(|_| baseline(rig).contains(&Preset::Forges)).filter_map(rule).collect()
 }
 
 /// Forges and model providers accept uploads, so an agent's rig gets them only from a rule.

@@ -67,6 +67,9 @@ pub async fn reconcile(
     let mut surroundings = look_around(context, &rig).await?;
     for _ in 0..MAX_MOVES {
         let machine = driver.observe(&id);
+        if machine.is_none() && phase_of(&rig) == Phase::Closing {
+            surroundings.failed_rescue = driver.failed_rescue(&id);
+        }
         match plan(&Situation {
             rig: &rig,
             machine: machine.as_ref(),

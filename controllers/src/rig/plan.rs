@@ -46,6 +46,8 @@ pub struct Surroundings {
     /// The person who holds control.
     pub controller: Option<String>,
     pub last_agent: Option<String>,
+    /// Known once a closing rig's machine is gone.
+    pub failed_rescue: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -156,6 +158,7 @@ fn start(situation: &Situation) -> Need {
     };
     Need::Step(Step::Start(Box::new(Blueprint {
         owner: Owner { workspace: rig.namespace().unwrap_or_default(), name: rig.name_any() },
+        opener: rig.opener(),
         spec: rig.spec.clone(),
         image,
         snapshot,

@@ -4,7 +4,9 @@ use std::time::SystemTime;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use rigs_crds::{Backend, CloseReason, DEFAULT_IMAGE_CONDITION, FAILED, Phase, READY, RigStatus, set_condition};
+use rigs_crds::{
+    Backend, CloseReason, DEFAULT_IMAGE_CONDITION, FAILED, Phase, READY, RESCUED_CONDITION, RigStatus, set_condition,
+};
 use rigs_driver::{Depth, Observation, SleepCause, State};
 
 use super::Situation;
@@ -104,6 +106,7 @@ fn describe(machine: &Observation, phase: Phase, status: &mut RigStatus) {
         status.emulated = hypervisor.backend == Backend::QemuTcg;
         status.confinement = Some(hypervisor.confinement.clone());
         status.restarts = machine.restarts;
+        status.worktree.clone_from(&machine.worktree);
     }
     let notable = |recorded: u64| recorded.abs_diff(machine.resident) > NOTABLE_BYTES.max(recorded / 8);
     if status.phase != phase || status.pid != machine.pid || status.resident_bytes.is_none_or(notable) {
@@ -122,7 +125,11 @@ pub fn closing(situation: &Situation, Ending { reason, message }: Ending) -> Rig
 
 /// Once the machine is gone.
 pub fn ended(situation: &Situation) -> RigStatus {
-    let status = base(situation);
+    let mut status = base(situation);
+    if let Some(why) = &situation.surroundings.failed_rescue {
+        set_condition(&mut status.conditions, RESCUED_CONDITION, false, "DiskKept", why, status.observed_generation);
+        status.message = if status.message.is_empty() { why.clone() } else { format!("{why}; {}", status.message) };
+    }
     let failed = status.phase == Phase::Failed || status.close_reason == Some(CloseReason::BackendFailure);
     let (phase, closed_at) =
         (if failed { Phase::Failed } else { Phase::Closed }, status.closed_at.clone().or(time(situation.now)));

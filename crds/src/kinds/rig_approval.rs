@@ -27,6 +27,9 @@ pub struct RigApprovalSpec {
     pub request: String,
     /// The record that a yes creates. Without it, a yes admits one action, once.
     pub grant: Option<Grant>,
+    /// The one person who may answer. Default: any.
+    #[schemars(length(max = 253))]
+    pub person: Option<String>,
     /// After this time it can be neither answered nor used.
     pub expires_at: Time,
     /// The person's answer. It cannot be changed once it is given.
@@ -94,4 +97,4 @@ impl RigApprovalSpec {
 }
 
 pub(crate) const RULES: Rules =
-    Rules { fixed: &["agent", "conversation", "rig", "request", "grant", "expiresAt"], checks: &[] };
+    Rules { fixed: &["agent", "conversation", "rig", "request", "grant", "person", "expiresAt"], checks: &[] };

@@ -44,6 +44,8 @@ pub struct RigStatus {
     pub controlled_by: Option<String>,
     /// The host memory that is this rig's own.
     pub resident_bytes: Option<u64>,
+    /// What has become of `spec.worktree`.
+    pub worktree: Option<WorktreeStatus>,
     /// The state of the rig's way out.
     pub egress: Option<EgressStatus>,
     /// Ports on which the guest listens, and that are beyond the 16 that are forwarded automatically.
@@ -97,6 +99,18 @@ pub enum Backend {
 }
 
 super::spelled_as_in_records!(Phase, CloseReason, Backend);
+
+/// The type of a closed rig's condition that is there, and false, if its disk was kept in place of its work.
+pub const RESCUED_CONDITION: &str = "WorkRescued";
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct WorktreeStatus {
+    /// Where it is in the guest.
+    pub folder: String,
+    /// What the first copy brought, and what it left out.
+    pub summary: String,
+}
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default)]

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use futures::future::BoxFuture;
 pub use image::ImageOrder;
-pub use network::Network;
+pub use network::{Forge, Network};
 pub use observation::{Depth, Hypervisor, Observation, Owner, Setback, SleepCause, State};
 use rigs_crds::{Backend, Surface};
 pub use rigs_images::Progress;
@@ -90,6 +90,11 @@ pub trait Driver: Send + Sync + 'static {
 
     /// `None` also for a machine whose network the driver does not control.
     fn network(&self, _machine: &Id) -> Option<Network> {
+        None
+    }
+
+    /// Of a machine that is gone: why its work could not be rescued, and what was kept in its place.
+    fn failed_rescue(&self, _machine: &Id) -> Option<String> {
         None
     }
 

@@ -15,4 +15,12 @@ pub struct Network {
     /// The guest's listening TCP ports, in order, once it has told this daemon. A sleeping guest keeps its last.
     pub listening: Option<Vec<u16>>,
     pub door: Arc<dyn Door>,
+    pub forges: Vec<Forge>,
+}
+
+/// Where a remote of the worktree is.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Forge {
+    pub host: String,
+    pub port: u16,
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use rigs_crds::Backend;
+use rigs_crds::{Backend, WorktreeStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::{Id, Progress, Service};
@@ -38,6 +38,7 @@ pub struct Observation {
     pub set_up: bool,
     pub services: Vec<Service>,
     pub restarts: u32,
+    pub worktree: Option<WorktreeStatus>,
     /// The guest's RAM.
     pub memory: u64,
     /// The host memory that it shares with no other machine.
@@ -63,6 +64,7 @@ impl Observation {
             set_up: false,
             services: Vec::new(),
             restarts: 0,
+            worktree: None,
             memory: 0,
             resident: 0,
             users: 0,

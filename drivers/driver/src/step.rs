@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use rigs_crds::RigSpec;
+use rigs_crds::{Opener, RigSpec};
 
 use crate::{Depth, Id, Job, Owner, Service, SleepCause};
 
@@ -16,13 +16,14 @@ pub enum Step {
     /// Does nothing to a machine that is in use, unless the cause is its spec.
     Sleep(Depth, SleepCause),
     Wake,
-    /// Interrupts any other step. Afterwards there is no observation.
+    /// Interrupts any other step, and rescues the work in a worktree. Afterwards there is no observation.
     Destroy,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Blueprint {
     pub owner: Owner,
+    pub opener: Opener,
     pub spec: RigSpec,
     /// A custom image's id.
     pub image: Option<String>,

@@ -35,11 +35,19 @@ pub struct Flow<'a> {
 
 impl Flow<'_> {
     pub async fn run(mut self) -> Ends {
-        let (mut policies, port) = (self.shared.policy.subscribe(), self.ends.remote.port());
+        let port = self.ends.remote.port();
+        let own = self.shared.own_host.get().and_then(|own| Some((own, own.route(&self.host, port)?)));
+        let mut policies = own.map_or(&self.shared.policy, |(own, _)| &own.policy).subscribe();
+        let opening = async {
+            match own {
+                Some((own, route)) => own.connect(port, route).await.ok_or(Failure::Unreachable),
+                None => open(self.shared, &mut policies, &self.host, port).await,
+            }
+        };
         let repeated_syns = async { while self.inbox.recv().await.is_some() {} };
         let opened = tokio::select! {
             biased;
-            opened = open(self.shared, &mut policies, &self.host, port) => opened,
+            opened = opening => opened,
             _ = timeout(PATIENCE, repeated_syns) => Err(Failure::Unreachable),
         };
         match opened {

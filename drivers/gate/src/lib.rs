@@ -13,6 +13,7 @@ mod inspect;
 mod link;
 mod names;
 mod outbox;
+mod own_host;
 mod own_ports;
 mod packet;
 mod policy;
@@ -21,14 +22,15 @@ mod tcp;
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+pub use own_host::Call;
 pub use own_ports::OwnPort;
-pub use policy::{Host, Pattern, Policy, Reason, Rule};
+pub use policy::{Host, Pattern, Policy, Reason, Route, Rule};
 pub use refusals::{Mark, Refusal, Refusals};
-use tokio::net::UnixStream;
-use tokio::sync::watch;
+use tokio::net::{TcpStream, UnixStream};
+use tokio::sync::{mpsc, watch};
 
 use crate::names::Names;
 
@@ -42,6 +44,7 @@ struct Shared {
     names: Mutex<Names>,
     refusals: Refusals,
     dialler: dial::Dialler,
+    own_host: OnceLock<own_host::OwnHost>,
 }
 
 impl Gate {
@@ -53,6 +56,7 @@ impl Gate {
             names,
             refusals: Refusals::default(),
             dialler: dial::Dialler::new(),
+            own_host: OnceLock::new(),
         }))
     }
 
@@ -67,6 +71,23 @@ impl Gate {
 
     pub fn policy(&self) -> Option<Arc<Policy>> {
         self.0.policy.borrow().clone()
+    }
+
+    /// From now on the guest's connections to this name or address come here. A gate has one such host.
+    pub fn answer_as(&self, name: &str, address: std::net::Ipv4Addr, ports: &[u16]) -> mpsc::Receiver<Call> {
+        let (own_host, calls) = own_host::OwnHost::new(name, address, ports);
+        self.0.own_host.get_or_init(|| own_host);
+        calls
+    }
+
+    /// Connects on the guest's behalf, under the same rules about addresses and through the same proxy.
+    pub async fn dial(&self, host: &Host, port: u16, route: Route) -> io::Result<TcpStream> {
+        match self.0.dialler.dial(host, port, route).await {
+            Ok(dial::Upstream { stream, proxied: None, .. }) => Ok(stream),
+            Ok(_) => Err(io::Error::other("the proxy opens no tunnel for plain HTTP; use HTTPS, or set NO_PROXY")),
+            Err(dial::Failure::Refused(reason)) => Err(io::Error::other(format!("it is refused ({})", reason.name()))),
+            Err(dial::Failure::Unreachable) => Err(io::ErrorKind::HostUnreachable.into()),
+        }
     }
 
     pub fn refusals(&self) -> &Refusals {

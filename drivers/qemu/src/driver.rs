@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -14,6 +14,7 @@ use rigs_crds::Backend;
 use rigs_driver::{
     Capability, Driver, Findings, Id, ImageOrder, Network, Observation, Overhead, Owner, SavedSnapshot, Step,
 };
+use rigs_git::{Arrival, Work};
 use rigs_images::{Cache, Report};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -29,6 +30,12 @@ pub const MACHINES: &str = "machines";
 /// Each may run a machine, which the memory budget does not count.
 const IMAGE_BUILDS_AT_ONCE: usize = 2;
 
+/// Each boots a machine, which the memory budget does not count.
+const RESCUES_AT_ONCE: usize = 2;
+
+/// Serves one machine's calls to the credential broker. The future is dropped when the machine begins to close.
+pub type Broker = Arc<dyn Fn(Id, Owner, mpsc::Receiver<rigs_gate::Call>) -> BoxFuture<'static, ()> + Send + Sync>;
+
 #[derive(Clone)]
 pub struct Qemu(pub(crate) Arc<Host>);
 
@@ -36,6 +43,11 @@ pub struct Host {
     pub machines: Folder,
     pub snapshots: Folder,
     pub history: History,
+    pub works: Folder,
+    /// The data directory and the cache, which no worktree brings along.
+    pub private: [PathBuf; 2],
+    pub rescues: Semaphore,
+    pub broker: watch::Sender<Option<Broker>>,
     pub ballast: Ballast,
     pub spares: Spares,
     pub opener: Snapshots,
@@ -59,11 +71,15 @@ impl Qemu {
             DirBuilder::new().recursive(true).mode(0o700).create(folder.path())?;
         }
         rigs_packages::remember_in(home.join("registries.json"));
-        let cache = Cache::new(cache);
+        let (private, cache) = ([home, cache].map(PathBuf::from), Cache::new(cache));
         let driver = Self(Arc::new(Host {
             spares: Spares::new(cache.clone(), machines.clone()),
             opener: Snapshots::default(),
             history: History::new(home),
+            works: Folder::at(home.join("work")),
+            private,
+            rescues: Semaphore::new(RESCUES_AT_ONCE),
+            broker: watch::Sender::default(),
             ballast: Ballast::new(home),
             machines,
             snapshots,
@@ -91,6 +107,24 @@ impl Qemu {
         &self.0.history
     }
 
+    pub fn work(&self, machine: &Id) -> Work {
+        self.0.work(machine)
+    }
+
+    /// Brings home the work of a machine that is gone.
+    pub async fn fetch_rescued(&self, machine: &Id) -> Result<Vec<Arrival>> {
+        self.0.fetch_rescued(machine).await
+    }
+
+    pub fn secret(&self, machine: &Id) -> Option<String> {
+        self.0.machine(machine)?.secret()
+    }
+
+    /// Until this is called, guests that call the broker wait.
+    pub fn connect_broker(&self, broker: Broker) {
+        self.0.broker.send_replace(Some(broker));
+    }
+
     /// Ends the spares and whatever is being built. Rigs are left as they are.
     pub async fn shut_down(&self) {
         self.0.stopping.cancel();
@@ -116,6 +150,10 @@ impl Qemu {
 impl Host {
     fn machine(&self, id: &Id) -> Option<Arc<Machine>> {
         self.known.lock().unwrap().get(id).cloned()
+    }
+
+    pub fn work(&self, id: &Id) -> Work {
+        Work(self.works.file(id.as_str()))
     }
 
     pub fn forget(&self, id: &Id) {
@@ -179,6 +217,10 @@ impl Driver for Qemu {
         self.0.machine(machine).map(Machine::network)
     }
 
+    fn failed_rescue(&self, machine: &Id) -> Option<String> {
+        self.0.failed_rescue(machine)
+    }
+
     fn machines(&self) -> Vec<Observation> {
         self.all().iter().map(|machine| machine.observe()).collect()
     }
@@ -238,7 +280,8 @@ impl Driver for Qemu {
         let host = self.0.clone();
         let trim = move || {
             host.cache.trim(cache_budget);
-            host.history.forget_older_than(history);
+            host.forget_old_work();
+            host.history.forget_older_than(history, |id| host.work(id).0.exists());
         };
         tokio::task::spawn_blocking(trim).map(drop).boxed()
     }

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, anyhow};
-use rigs_protocol::exec::{Ending, Exec, Output};
+use anyhow::{Context, Result, anyhow, bail};
+use rigs_protocol::exec::{CHUNK, Ending, Exec, Input, Output, Window};
 use rigs_protocol::frame::{self, Frames};
 use rigs_protocol::handshake::{self, Nonce};
 use rigs_protocol::mux::{self, MAX_DIALS, MAX_STREAMS, Opener, Stream};
@@ -154,6 +154,59 @@ impl Guest {
             }
         };
         timeout(PATIENCE, ending).await.context("the guest does not answer")?
+    }
+
+    /// Runs a command with blocking code at the other end of its input and output. If it fails, its stderr says why.
+    pub async fn converse<T: Send + 'static>(
+        &self,
+        exec: Exec,
+        talk: impl FnOnce(std::os::unix::net::UnixStream) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (ExecStream { mut output, mut input, slot: _slot }, window) = (self.exec(exec).await?, Window::default());
+        let (ours, theirs) = UnixStream::pair()?;
+        let ((mut from_host, mut to_host), theirs) = (ours.into_split(), theirs.into_std()?);
+        theirs.set_nonblocking(false)?;
+        let talking = crate::blocking(move || talk(theirs));
+        let inward = async {
+            let mut buffer = vec![0; CHUNK];
+            while let length @ 1.. = from_host.read(&mut buffer).await? {
+                window.take(length).await;
+                frame::send(&mut input, &Input::Stdin(&buffer[..length])).await?;
+            }
+            std::future::pending::<io::Result<()>>().await
+        };
+        let outward = async {
+            let mut complaint = Vec::new();
+            loop {
+                match output.next().await.context("the session with the guest ended")?.parse()? {
+                    Output::Stdout(bytes) => _ = to_host.write_all(bytes).await,
+                    Output::Stderr(bytes) => complaint.extend(bytes.iter().take(LONGEST_COMPLAINT - complaint.len())),
+                    Output::Consumed(count) => window.give_back(count),
+                    Output::Ended(Ending::Exited(0)) => return Ok(()),
+                    Output::Ended(ending) => {
+                        let said = String::from_utf8_lossy(complaint.trim_ascii());
+                        let why = ending.complaint().unwrap_or(if said.is_empty() { "it was killed" } else { &said });
+                        bail!(
+                            "in the rig: {}",
+                            why.chars()
+                                .filter(|it| *it == '\n' || !it.is_control())
+                                .take(LONGEST_COMPLAINT)
+                                .collect::<String>()
+                        )
+                    }
+                    Output::Notice(_) => {}
+                }
+            }
+        };
+        let guests_part = async {
+            tokio::select! { ended = outward => ended, Err(error) = inward => Err(error.into()) }
+        };
+        tokio::pin!(talking);
+        let ended = tokio::select! { ended = guests_part => ended, talked = &mut talking => return talked };
+        // A `talk` that is still waiting for the guest ends with the socket.
+        drop((from_host, to_host));
+        ended?;
+        talking.await
     }
 
     /// `None` if nothing listens. Beyond the limit of connections at once, waits its turn.

@@ -36,10 +36,13 @@ impl History {
         [&self.root, &self.machines].iter().flat_map(|parent| rigs_keeper::read_log(parent.child(id).path())).collect()
     }
 
+    pub fn owner(&self, id: &Id) -> Option<Owner> {
+        self.root.child(id).read(OWNER).ok()
+    }
+
     /// The machine with this id, or else the last one that had this name, among those that are gone.
     pub fn find(&self, workspace: &str, name_or_id: &str) -> Option<Id> {
-        let owner =
-            |id: &Id| self.root.child(id).read::<Owner>(OWNER).ok().filter(|owner| owner.workspace == workspace);
+        let owner = |id: &Id| self.owner(id).filter(|owner| owner.workspace == workspace);
         Id::parse(name_or_id).filter(|id| owner(id).is_some()).or_else(|| {
             let mut entries = self.entries();
             entries.sort();
@@ -47,8 +50,9 @@ impl History {
         })
     }
 
-    pub(crate) fn forget_older_than(&self, age: Duration) {
-        for (_, id) in self.entries().iter().filter(|(ended, _)| ended.elapsed().is_ok_and(|since| since > age)) {
+    pub(crate) fn forget_older_than(&self, age: Duration, is_needed: impl Fn(&Id) -> bool) {
+        let is_due = |(ended, id): &&(SystemTime, Id)| ended.elapsed().is_ok_and(|since| since > age) && !is_needed(id);
+        for (_, id) in self.entries().iter().filter(is_due) {
             let _ = fs::remove_dir_all(self.root.child(id).path());
         }
     }

@@ -15,6 +15,13 @@ pub fn around(content: &str) -> String {
     format!("<{TAG}-{id}>\n{}\n</{TAG}-{id}>", content.strip_suffix('\n').unwrap_or(&content))
 }
 
+/// A message of ours without its fences, for a terminal, which has another defence.
+pub fn for_a_person(message: &str) -> String {
+    let is_fence =
+        |line: &&str| line.trim_start_matches(['<', '/']).starts_with(&format!("{TAG}-")) && line.ends_with('>');
+    message.lines().filter(|line| !is_fence(line)).collect::<Vec<_>>().join("\n").replace(":\n", ": ")
+}
+
 /// The start and the end of a long text, and how many bytes were left out between them.
 pub fn cut_in_the_middle(text: &str, limit: usize) -> (String, usize) {
     if text.len() <= limit {

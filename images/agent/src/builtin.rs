@@ -3,10 +3,11 @@
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use rigs_protocol::files;
+use rigs_worktree::guest;
 
 pub fn run() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -15,18 +16,29 @@ pub fn run() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["pack", source] => {
             let mut skipped = |path: &Path| eprintln!("skipped {}: not a file, folder or link", path.display());
-            Ok(files::pack(source.as_ref(), out, &mut skipped)?)
+            Ok(files::pack(&expand(source), out, &mut skipped)?)
         }
         ["changes", ref furnished @ ..] => crate::changes::write(furnished, out),
-        ["unpack", destination, name] => Ok(files::unpack(io::stdin().lock(), destination.as_ref(), name.as_ref())?),
-        ["read", path, offset] => read(path, offset.parse()?, out).with_context(|| path.to_owned()),
-        ["write", path, length] => write(path.as_ref(), length.parse()?).with_context(|| path.to_owned()),
+        ["unpack", destination, name] => Ok(files::unpack(io::stdin().lock(), &expand(destination), name.as_ref())?),
+        ["receive", worktree] => guest::receive(worktree.as_ref(), io::stdin().lock(), out),
+        ["collect", worktree] => guest::collect(worktree.as_ref(), io::stdin().lock(), out),
+        ["ssh", ref arguments @ ..] => guest::ssh(arguments, out),
+        ["read", path, offset] => read(&expand(path), offset.parse()?, out).with_context(|| path.to_owned()),
+        ["write", path, length] => write(&expand(path), length.parse()?).with_context(|| path.to_owned()),
         _ => bail!("usage: agent pack SOURCE | unpack DESTINATION NAME | read PATH OFFSET | write PATH LENGTH"),
     }
 }
 
+/// No shell is there to expand a tilde.
+fn expand(path: &str) -> PathBuf {
+    match path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+        Some(rest) => (std::env::var("HOME").unwrap_or_default() + rest).into(),
+        None => path.into(),
+    }
+}
+
 /// Reading a pipe or a device could change something, and this must only observe.
-fn read(path: &str, offset: u64, mut out: File) -> Result<()> {
+fn read(path: &Path, offset: u64, mut out: File) -> Result<()> {
     ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
     let mut file = File::open(path)?;
     if offset > 0 {

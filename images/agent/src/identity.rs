@@ -10,7 +10,6 @@ use rustix::time::{ClockId, Timespec};
 
 const MACHINE_ID: &str = "/run/rigs/machine-id";
 const HOST_NAME: &str = "/run/rigs/hostname";
-const SECRET: &str = "/run/rigs/secret";
 
 /// Keeps the identity files in memory, so that a restored clone need not touch its disk before it is ready.
 pub fn mount_files() -> Result<()> {
@@ -30,7 +29,7 @@ pub fn assume(identity: &Identity, entropy: [u8; 32], now: SystemTime) -> Result
     set_clock(now)?;
     reseed(entropy).context("reseeding the random number generator")?;
     fs::write(MACHINE_ID, format!("{}\n", identity.machine_id))?;
-    fs::write(SECRET, &identity.secret)?;
+    fs::write(rigs_protocol::SECRET_PATH, &identity.secret)?;
     set_host_name(&identity.host_name)
 }
 

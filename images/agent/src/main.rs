@@ -20,6 +20,7 @@ mod spawn;
 mod stale;
 mod storage;
 mod tree;
+mod worktree;
 
 use std::io;
 use std::process::ExitCode;

@@ -21,6 +21,7 @@ use crate::image::IMAGE;
 use crate::reaper::Reaper;
 use crate::spawn::{Failure, Program, spawn};
 use crate::tree::{Forest, Tree};
+use crate::worktree::Worktree;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// How long a command may tidy up after SIGTERM. git, for one, removes its lock files.
@@ -36,6 +37,7 @@ pub enum Kind {
 pub struct Processes {
     pub accounts: Accounts,
     pub background: Background,
+    pub worktree: Worktree,
     pub null: File,
     pub last_start: watch::Sender<Instant>,
     reaper: Reaper,
@@ -48,6 +50,7 @@ impl Processes {
         Ok(Self {
             accounts: Accounts::default(),
             background: Background::default(),
+            worktree: Worktree::start(),
             null: File::open("/dev/null")?,
             last_start: watch::Sender::new(Instant::now()),
             reaper: Reaper::start()?,
@@ -68,8 +71,9 @@ impl Processes {
         let login_shell = [account.shell.clone(), "-l".to_owned()];
         let argv = if exec.argv.is_empty() { &login_shell[..] } else { &exec.argv };
         let name = &argv[0];
+        let worktree = self.worktree.folder();
         let home = || if std::path::Path::new(&account.home).is_dir() { &*account.home } else { "/" };
-        let usual = || IMAGE.folder.as_deref().unwrap_or_else(home);
+        let usual = || worktree.as_deref().or(IMAGE.folder.as_deref()).unwrap_or_else(home);
         let cwd = match &exec.cwd {
             Some(cwd) if cwd.starts_with('/') => cwd,
             Some(relative) => &format!("{}/{relative}", usual()),

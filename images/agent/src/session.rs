@@ -52,7 +52,13 @@ async fn request(agent: Rc<Agent>, stream: mux::Stream) -> io::Result<()> {
     let (reader, mut writer) = tokio::io::split(stream);
     let mut frames = Frames::new(reader, frame::TO_GUEST);
     let outcome = match frames.next().await?.parse()? {
-        Request::Exec(command) => return exec::run(&agent.processes, command, frames, writer).await,
+        Request::Exec(command) => {
+            return (exec::run(&agent.processes, command, frames, writer).await, agent.processes.worktree.secure()).0;
+        }
+        Request::MakeWorktree(name) => {
+            let account = agent.processes.accounts.find(None).map_err(anyhow::Error::msg);
+            return reply(&mut writer, account.and_then(|it| agent.processes.worktree.make(&name, &it))).await;
+        }
         Request::Background { pid, kill } => {
             return reply(&mut writer, agent.processes.background.status(pid, kill).await).await;
         }

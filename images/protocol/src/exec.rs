@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
 /// The most data in one message.
 pub const CHUNK: usize = 128 * 1024;
@@ -12,12 +13,38 @@ pub const CHUNK: usize = 128 * 1024;
 /// resize or a hang-up is never stuck behind input that the command does not want.
 pub const STDIN_WINDOW: usize = 1024 * 1024;
 
+/// The sender's side of the [`STDIN_WINDOW`].
+pub struct Window(Semaphore);
+
+impl Default for Window {
+    fn default() -> Self {
+        Self(Semaphore::new(STDIN_WINDOW))
+    }
+}
+
+impl Window {
+    /// Waits until so many bytes may be sent.
+    pub async fn take(&self, length: usize) {
+        self.0.acquire_many(length as u32).await.into_iter().for_each(|room| room.forget());
+    }
+
+    /// Waits as [`Self::take`] would, and takes nothing. Cancel safe.
+    pub async fn room_for(&self, length: usize) {
+        drop(self.0.acquire_many(length as u32).await);
+    }
+
+    /// For an [`Output::Consumed`], which may lie.
+    pub fn give_back(&self, count: u32) {
+        self.0.add_permits((count as usize).min(STDIN_WINDOW - self.0.available_permits()));
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Exec {
     /// Empty means the user's login shell.
     pub argv: Vec<String>,
     pub env: BTreeMap<String, String>,
-    /// Default: the image's `WORKDIR`, or else the user's home.
+    /// Default: the worktree, or else the image's `WORKDIR` or the user's home.
     pub cwd: Option<String>,
     /// `NAME` or `UID`, with an optional `:GROUP`. Default: the image's ordinary user.
     pub user: Option<String>,

@@ -18,6 +18,9 @@ pub const VERSION: u32 = 1;
 /// Where the agent leaves a copy of itself, to be run as the guest's end of a file copy.
 pub const AGENT_PATH: &str = "/run/rigs/agent";
 
+/// The machine's own secret, by which the broker knows it.
+pub const SECRET_PATH: &str = "/run/rigs/secret";
+
 /// Given this argument, the agent only prints it and powers off: proof that a guest runs on this accelerator.
 pub const PROBE: &str = "rigs-probe";
 

@@ -46,6 +46,8 @@ pub enum Request {
     Ports(Option<Vec<u16>>),
     /// Connects to a port. The stream goes on with [`crate::DIALLED`] and then the connection's bytes, or it ends.
     Dial(u16),
+    /// Makes a folder of about this name, in which commands start from now on. Answered with its path.
+    MakeWorktree(String),
     /// Makes the guest find out which of its connections the gate no longer has.
     EndStaleConnections,
 }

@@ -207,6 +207,10 @@ impl Visit {
             )
             .map_err(denied)?;
             new["spec"] = with_changes(&new["spec"], &rig);
+            let changes_commands = (&before.spec.env, &before.spec.services) != (&rig.spec.env, &rig.spec.services);
+            if changes_commands && !self.who.is_agent() && !self.who.has_opened(&before) && !self.subject.dry_run {
+                self.chokepoint.mark(&before)?;
+            }
         }
         Ok(())
     }
@@ -215,6 +219,9 @@ impl Visit {
         let answer = typed::<RigApproval>(new)?.spec.answer;
         new["spec"]["answeredBy"] = match old.spec.phase(Timestamp::now()) {
             _ if answer == old.spec.answer => json!(old.spec.answered_by),
+            _ if let Some(person) = old.spec.person.as_ref().filter(|person| **person != self.who.name) => {
+                return Err(denied(format!("only {person} can answer this, since it would use their access")));
+            }
             ApprovalPhase::Pending => json!(self.who.name),
             phase => {
                 return Err(denied(format!(

@@ -27,11 +27,6 @@ async fn agent(pass: &Pass, arguments: &[&str], stdio: Stdio, timeout: Duration)
     pass.start(async |lease| Execution::start(lease.clone(), exec).await).await
 }
 
-/// Commands start in the user's home, and no shell is there to expand a tilde.
-fn from_home(path: &str) -> &str {
-    if path == "~" { "." } else { path.strip_prefix("~/").unwrap_or(path) }
-}
-
 fn ignore(_: Output) -> ControlFlow<()> {
     ControlFlow::Continue(())
 }
@@ -42,7 +37,7 @@ async fn scan(
     offset: u64,
     mut visit: impl FnMut(&[u8]) -> ControlFlow<()> + Send,
 ) -> Result<(), Refusal> {
-    let reading = agent(pass, &["read", from_home(path), &offset.to_string()], Stdio::Output, PATIENCE).await?;
+    let reading = agent(pass, &["read", path, &offset.to_string()], Stdio::Output, PATIENCE).await?;
     reading
         .succeed(None, |piece: Output| if let Output::Stdout(bytes) = piece { visit(bytes) } else { ignore(piece) })
         .await
@@ -62,8 +57,7 @@ pub async fn read(pass: &Pass, path: &str, offset: u64, limit: usize) -> Result<
 }
 
 pub async fn write(pass: &Pass, path: &str, content: &str) -> Result<(), Refusal> {
-    let writing =
-        agent(pass, &["write", from_home(path), &content.len().to_string()], Stdio::Interactive, PATIENCE).await?;
+    let writing = agent(pass, &["write", path, &content.len().to_string()], Stdio::Interactive, PATIENCE).await?;
     writing.succeed(Some(feed_of(content.as_bytes())), ignore).await
 }
 
@@ -158,13 +152,12 @@ pub async fn edit(pass: &Pass, path: &str, old: &str, new: &str, all: bool) -> R
 }
 
 pub async fn start_packing(pass: &Pass, path: &str) -> Result<Execution, Refusal> {
-    agent(pass, &["pack", from_home(path)], Stdio::Output, PATIENCE_OF_A_COPY).await
+    agent(pass, &["pack", path], Stdio::Output, PATIENCE_OF_A_COPY).await
 }
 
 pub async fn copy(source: Execution, path: &str, receiver: &Pass, destination: &str) -> Result<Done, Refusal> {
-    let name = rigs_protocol::files::name_of_copy(Path::new(from_home(path))).to_string_lossy();
-    let unpacking =
-        agent(receiver, &["unpack", from_home(destination), &name], Stdio::Interactive, PATIENCE_OF_A_COPY).await?;
+    let name = rigs_protocol::files::name_of_copy(Path::new(path)).to_string_lossy();
+    let unpacking = agent(receiver, &["unpack", destination, &name], Stdio::Interactive, PATIENCE_OF_A_COPY).await?;
     let (pipe, feed) = mpsc::channel(8);
     let (packed, unpacked) = tokio::join!(source.succeed(None, Pipe(pipe)), unpacking.succeed(Some(feed), ignore));
     packed.and(unpacked).map(|()| Done { text: format!("Copied to {}.", receiver.rig.name_any()), fields: json!({}) })

@@ -3,6 +3,7 @@
 mod commands;
 mod files;
 mod ports;
+mod worktree;
 
 use std::time::Duration;
 
@@ -43,6 +44,13 @@ impl Chokepoint {
             }
         };
         let intent = Intent::of(&action, sent);
+        let target = match (&action, target) {
+            (Terminal::Fetch {}, Target::Named(named)) => match self.fetch_if_closed(who, named, &intent).await? {
+                Ok(answer) => return Ok(answer),
+                Err(live) => &Target::Named(live),
+            },
+            _ => target,
+        };
         let pass = self.pass(who, target, &intent, PATIENCE).await?;
         let done = self.carry_out(&pass, action, &intent).await;
         let (mut notices, refusals) = (pass.notices(), pass.refusals());
@@ -130,9 +138,11 @@ impl Chokepoint {
                     ..intent.clone()
                 };
                 let receiver = self.pass(&pass.who, &other, &arrival, PATIENCE).await?;
+                self.pass_mark_on(&pass.rig, &receiver.rig)?;
                 files::copy(source, &path, &receiver, destination.as_deref().unwrap_or(".")).await
             }
-            Terminal::Sync {} | Terminal::Fetch {} => Err(Code::Unsupported.because("this rig has no worktree")),
+            Terminal::Sync {} => self.sync(pass).await,
+            Terminal::Fetch {} => self.fetch(pass).await,
         }
     }
 }

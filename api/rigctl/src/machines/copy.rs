@@ -46,11 +46,8 @@ impl Place {
             .and_then(|text| text.split_once(':'))
             .filter(|(rig, _)| !rig.is_empty() && !rig.contains('/'))
         {
-            // Commands start in the user's home.
-            Some((rig, "" | "~" | "~/")) => Self { rig: Some(rig.to_owned()), path: ".".into() },
-            Some((rig, path)) => {
-                Self { rig: Some(rig.to_owned()), path: path.strip_prefix("~/").unwrap_or(path).into() }
-            }
+            Some((rig, "")) => Self { rig: Some(rig.to_owned()), path: ".".into() },
+            Some((rig, path)) => Self { rig: Some(rig.to_owned()), path: path.into() },
             None => Self { rig: None, path: text.into() },
         }
     }
@@ -67,7 +64,7 @@ impl Copy {
         if source.rig.is_none() && destination.rig.is_none() {
             bail!("neither side is in a rig; write one of them as RIG:PATH");
         }
-        let agents = Agents { session: global.connect().await?, user: self.user };
+        let agents = Agents { session: global.connect().await?, user: self.user, source: source.rig.clone() };
         let (name, (writer, reader)) = (source.name(), duplex(STDIN_WINDOW));
         match tokio::join!(agents.pack(source, writer), agents.unpack(destination, name, reader)) {
             // Either end's failure cuts the other off; the one to report is the one that was not cut off.
@@ -84,6 +81,7 @@ fn is_cut_off(error: &anyhow::Error) -> bool {
 struct Agents {
     session: Session,
     user: Option<String>,
+    source: Option<String>,
 }
 
 impl Agents {
@@ -120,7 +118,8 @@ impl Agents {
     ) -> Result<()> {
         let stdio = if stdin.is_some() { Stdio::Interactive } else { Stdio::Output };
         let exec = Exec { stdio, user: self.user.clone(), ..Exec::new([AGENT_PATH].iter().chain(arguments).copied()) };
-        let remote = Remote::start(&self.session, rig, &exec).await?;
+        let remote =
+            Remote::start(&self.session, rig, &exec, self.source.as_deref().filter(|_| stdin.is_some())).await?;
         let ((mut stderr, mut complaints), mut said) = (duplex(4096), Vec::new());
         let converse = async move {
             remote.converse(Ends { stdin: stdin.map(|it| it as _), stdout, stderr: &mut stderr, resizes: None }).await
@@ -152,7 +151,8 @@ mod tests {
         for (text, rig, path, name) in [
             ("dev:/tmp/a", Some("dev"), "/tmp/a", "a"),
             ("dev:", Some("dev"), ".", "."),
-            ("dev:~/src/", Some("dev"), "src/", "src"),
+            ("dev:~/src/", Some("dev"), "~/src/", "src"),
+            ("dev:~", Some("dev"), "~", "."),
             ("dev:src/.", Some("dev"), "src/.", "."),
             ("./a:b", None, "./a:b", "a:b"),
             ("..", None, "..", "."),

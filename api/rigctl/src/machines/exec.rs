@@ -36,7 +36,7 @@ struct Options {
     /// Run as this user, or USER:GROUP [default: the image's ordinary user]
     #[arg(short, long)]
     user: Option<String>,
-    /// Start in this folder [default: the user's home]
+    /// Start in this folder [default: the worktree, or else the image's folder or the user's home]
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
     /// Set a variable; without a value it is taken from here, which keeps a secret off the command line
@@ -141,7 +141,7 @@ impl Options {
 
     /// Runs the command on this process's own streams, and returns the status to exit with.
     async fn attend(&self, session: &Session, rig: &str, exec: wire::Exec) -> Result<u8> {
-        let remote = Remote::start(session, rig, &exec).await?;
+        let remote = Remote::start(session, rig, &exec, None).await?;
         let raw_mode = if self.tty && self.interactive { RawMode::enter()? } else { None };
         let mut stdin = tokio::io::stdin();
         let ends = Ends {

@@ -58,7 +58,11 @@ pub async fn set_state(session: &Session, name: &str, state: DesiredState) -> Re
             Phase::Ready
         }
     };
-    wait::until_phase(&session.client, &rig, phase).await.map(|_| phase)
+    let conditions = wait::until_phase(&session.client, &rig, phase).await?.status.unwrap_or_default().conditions;
+    for unrescued in conditions.iter().filter(|it| it.type_ == rigs_crds::RESCUED_CONDITION) {
+        terminal::note(format_args!("rig/{name}: {}", unrescued.message));
+    }
+    Ok(phase)
 }
 
 pub async fn extend(session: &Session, name: &str, more: Span) -> Result<()> {

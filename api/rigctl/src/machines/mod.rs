@@ -9,6 +9,7 @@ mod lifecycle;
 mod open;
 mod remote;
 mod tty;
+pub mod worktree;
 
 use std::process::ExitCode;
 
@@ -35,6 +36,13 @@ pub enum Command {
     Shell(exec::Shell),
     /// Copy a file or a folder into, out of or between rigs
     Cp(copy::Copy),
+    /// Send a rig what has changed in its worktree; nothing that the rig has changed is overwritten
+    Sync { rig: String },
+    /// Bring a rig's commits and uncommitted work to refs/rigs/ID/ in its worktree's repository
+    Fetch {
+        /// A name or a status.id; the rig may have closed up to 7 days ago
+        rig: String,
+    },
     /// Print a rig's console, and the output of its set-up and services
     Logs {
         /// A name or a status.id; the rig may be long gone
@@ -77,6 +85,8 @@ impl Command {
             Self::Doctor(command) => return command.run().await,
             Self::Open(command) => command.run(global).await,
             Self::Cp(command) => command.run(global).await,
+            Self::Sync { rig } => worktree::sync(&global.connect().await?, &rig).await,
+            Self::Fetch { rig } => worktree::fetch(&global.connect().await?, &rig).await,
             Self::Logs { rig } => lifecycle::logs(&global.connect().await?, &rig).await,
             Self::Close { rigs } => lifecycle::close_all(&global.connect().await?, &rigs).await,
             Self::Park { rig } => lifecycle::change(&global.connect().await?, &rig, DesiredState::Parked).await,

@@ -43,7 +43,7 @@ pub struct Wishes {
     /// Start from this RigSnapshot
     #[arg(long, value_name = "SNAPSHOT")]
     from_snapshot: Option<String>,
-    /// A folder to copy in
+    /// A folder to copy in, with its history and without its secrets; commands start there
     #[arg(long, value_name = "DIR")]
     worktree: Option<PathBuf>,
     /// Let it connect to this host; without a port, on 80 and 443
@@ -110,12 +110,12 @@ impl Wishes {
     pub async fn record(self, session: &Session, surface: Surface) -> Result<Rig> {
         let image = super::image::named(session, self.image).await?;
         let resources = Resources { memory: self.memory, cpus: self.cpus, disk: self.disk };
-        let worktree = self.worktree.map(std::path::absolute).transpose()?;
+        let worktree = self.worktree.as_deref().map(super::worktree::absolute).transpose()?;
         let spec = RigSpec {
             surface,
             image,
             from_snapshot: self.from_snapshot,
-            worktree: worktree.map(|path| Worktree { path: path.to_string_lossy().into_owned() }),
+            worktree: worktree.map(|path| Worktree { path }),
             conversation: self.conversation,
             resources: Some(resources).filter(|given| *given != Resources::default()),
             ttl: self.ttl,
@@ -187,6 +187,9 @@ pub async fn until_ready(session: &Session, rig: &Rig) -> Result<String> {
         .iter()
         .filter(|it| it.type_ == rigs_crds::DEFAULT_IMAGE_CONDITION)
         .for_each(|it| terminal::note(&it.message));
+    if let Some(worktree) = status.worktree.filter(|_| !is_quiet && rig.spec.from_snapshot.is_none()) {
+        terminal::note(format_args!("rig/{name}: {}", worktree.summary));
+    }
     if status.emulated && !is_quiet {
         terminal::note(format_args!("rig/{name} is emulated: slower, and not a security boundary"));
     }

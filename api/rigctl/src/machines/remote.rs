@@ -9,10 +9,10 @@ use http::header::{CONNECTION, UPGRADE};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use rigs_client::{EXEC_PROTOCOL, Error, NOT_READY, STILL_PROVISIONING, full};
-use rigs_protocol::exec::{CHUNK, Ending, Exec, Input, Output, STDIN_WINDOW, WindowSize};
+use rigs_protocol::exec::{CHUNK, Ending, Exec, Input, Output, Window, WindowSize};
 use rigs_protocol::frame::{self, Frames};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use crate::session::Session;
@@ -48,8 +48,11 @@ pub struct Ends<'a> {
 }
 
 impl Remote {
-    pub async fn start(session: &Session, rig: &str, exec: &Exec) -> Result<Self> {
-        let request = Request::post(rigs_client::rig_path(&session.workspace, rig, "exec"));
+    /// `from` names the rig whose files are its input.
+    pub async fn start(session: &Session, rig: &str, exec: &Exec, from: Option<&str>) -> Result<Self> {
+        let route =
+            from.filter(|from| rigs_crds::is_name(from)).map_or("exec".to_owned(), |from| format!("exec?from={from}"));
+        let request = Request::post(rigs_client::rig_path(&session.workspace, rig, &route));
         let request =
             request.header(CONNECTION, "upgrade").header(UPGRADE, EXEC_PROTOCOL).body(serde_json::to_vec(exec)?)?;
         let response = when_ready(async || session.client.stream(request.clone().map(full)).await).await?;
@@ -59,7 +62,7 @@ impl Remote {
     /// Dropping the future hangs up, which ends the command.
     pub async fn converse(self, Ends { stdin, stdout, stderr, resizes }: Ends<'_>) -> Result<Ending> {
         let (from_daemon, to_daemon) = tokio::io::split(self.0);
-        let (window, has_terminal) = (Semaphore::new(STDIN_WINDOW), resizes.is_some());
+        let (window, has_terminal) = (Window::default(), resizes.is_some());
         let receive = async {
             let mut frames = Frames::new(from_daemon, frame::FROM_GUEST);
             loop {
@@ -67,9 +70,7 @@ impl Remote {
                 match frame.parse()? {
                     Output::Stdout(bytes) => stdout.write_all(bytes).await?,
                     Output::Stderr(bytes) => stderr.write_all(bytes).await?,
-                    Output::Consumed(count) => {
-                        window.add_permits((count as usize).min(STDIN_WINDOW - window.available_permits()))
-                    }
+                    Output::Consumed(count) => window.give_back(count),
                     Output::Notice(notice) => {
                         terminal::note(format_args!("note: {notice}"));
                         // In raw mode a new line does not return the cursor.
@@ -93,16 +94,15 @@ async fn send(
     mut daemon: impl AsyncWrite + Unpin,
     mut stdin: Option<&mut (dyn AsyncRead + Unpin)>,
     mut resizes: Option<mpsc::Receiver<WindowSize>>,
-    window: &Semaphore,
+    window: &Window,
 ) -> io::Result<()> {
     let mut buffer = Vec::new();
     loop {
         let read = async {
             let stdin = stdin.as_mut()?;
-            let mut room = window.acquire_many(CHUNK as u32).await.ok()?;
+            window.room_for(CHUNK).await;
             buffer.resize(CHUNK, 0);
-            let length = stdin.read(&mut buffer).await;
-            Some(length.inspect(|length| room.split(*length).into_iter().for_each(|used| used.forget())))
+            Some(stdin.read(&mut buffer).await)
         };
         let message = tokio::select! {
             Some(size) = async { resizes.as_mut()?.recv().await } => Input::Resize(size),
@@ -112,8 +112,10 @@ async fn send(
             },
             else => return Ok(()),
         };
-        if message == Input::EndOfStdin {
-            stdin = None;
+        match message {
+            Input::Stdin(bytes) => window.take(bytes.len()).await,
+            Input::EndOfStdin => stdin = None,
+            Input::Resize(_) => {}
         }
         if frame::send(&mut daemon, &message).await.is_err() {
             return Ok(());

@@ -106,6 +106,10 @@ impl Lease {
         self.guest.ask::<Activity>(Request::Activity).await.map(drop)
     }
 
+    pub(super) fn machine(&self) -> &Machine {
+        &self.user.0
+    }
+
     pub fn gate(&self) -> &rigs_gate::Gate {
         &self.user.0.wiring.gate
     }

@@ -2,10 +2,12 @@
 
 mod lease;
 mod network;
+mod rescue;
 mod sleep;
 mod snapshot;
 mod start;
 mod task;
+mod worktree;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -92,6 +94,10 @@ impl Machine {
         drop(status);
         seen.resident = seen.pid.and_then(rigs_platform::host::private_bytes).unwrap_or(0);
         seen
+    }
+
+    pub fn secret(&self) -> Option<String> {
+        self.folder.read(task::TENANCY).ok().map(|it: task::Tenancy| it.identity.secret)
     }
 
     pub fn shared_ram(&self) -> Option<SharedRam> {

@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use rigs_driver::{Network, State};
+use rigs_driver::{Forge, Network, State};
 use rigs_gate::{Gate, Mark};
 use rigs_packages::Registry;
 use rigs_ports::{DialError, Door, Line};
 use rigs_protocol::mux::Stream;
 use rigs_protocol::{MAX_PORTS, Request};
+use rigs_worktree::broker;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -40,13 +41,14 @@ pub struct Wiring {
     of_image: watch::Sender<Option<Arc<[Registry]>>>,
     registries: Mutex<Option<Arc<[Registry]>>>,
     listening: Mutex<Option<Vec<u16>>>,
+    pub forges: Mutex<Vec<Forge>>,
 }
 
 impl Wiring {
     pub fn new(folder: &Folder) -> Self {
         let gate = Gate::new(folder.file(NAMES));
-        let (plugged, of_image, registries, listening) = Default::default();
-        Self { gate, plugged, of_image, registries, listening }
+        let (plugged, of_image, registries, listening, forges) = Default::default();
+        Self { gate, plugged, of_image, registries, listening, forges }
     }
 }
 
@@ -54,7 +56,8 @@ impl Machine {
     pub fn network(self: Arc<Self>) -> Network {
         let Wiring { gate, registries, listening, .. } = &self.wiring;
         let (registries, listening) = (registries.lock().unwrap().clone(), listening.lock().unwrap().clone());
-        Network { gate: gate.clone(), registries, listening, door: Arc::new(Entrance(self.clone())) }
+        let forges = self.wiring.forges.lock().unwrap().clone();
+        Network { gate: gate.clone(), registries, listening, forges, door: Arc::new(Entrance(self.clone())) }
     }
 
     /// Connects the gate to this hypervisor, unless it is connected to it already.
@@ -75,7 +78,17 @@ impl Machine {
 
     /// Keeps what controllers see of the network up to date. Never returns.
     pub(super) async fn watch_network(&self) {
-        tokio::join!(self.learn_registries(), self.watch_refusals(), self.watch_ports());
+        tokio::join!(self.learn_registries(), self.watch_refusals(), self.watch_ports(), self.serve_broker());
+    }
+
+    async fn serve_broker(&self) {
+        let calls = self.wiring.gate.answer_as(broker::HOST, broker::ADDRESS, &[broker::HTTP_PORT, broker::SSH_PORT]);
+        let mut brokers = self.host.broker.subscribe();
+        let broker = brokers.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+        let owner = self.status.borrow().seen.owner.clone();
+        if let Some(serve) = broker {
+            serve(self.id.clone(), owner, calls).await;
+        }
     }
 
     async fn learn_registries(&self) {

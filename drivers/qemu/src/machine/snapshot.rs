@@ -25,6 +25,9 @@ impl Task {
         let scratch = Scratch::new(self.machine.host.snapshots.path(), SystemTime::now())?;
         scratch.pin(self.folder.path(), &self.build.shared_files()).await?;
         scratch.write(BUILD, &self.build)?;
+        // What was delivered is copied before the guest's state is, and the mark after it too.
+        let (work, copy) = (self.machine.work(), super::worktree::work_in(&scratch));
+        work.copy_to(&copy)?;
 
         if running {
             self.session().await?;
@@ -36,6 +39,7 @@ impl Task {
             vm.monitor.repause().await?;
         }
         captured?;
+        work.is_marked().then(|| copy.mark()).transpose()?;
         let _ = std::fs::copy(self.folder.file(NAMES), scratch.file(NAMES));
         scratch.sync().await?;
         scratch.keep_as(target)

@@ -37,7 +37,6 @@ fn built_in(_spec: &RigSpec) -> &'static Recipe {
 fn check_supported(spec: &RigSpec) -> Result<()> {
     ensure!(spec.surface == Surface::Terminal, "this version opens terminals only, not `{}` rigs", spec.surface);
     ensure!(spec.image.is_none() || spec.surface == Surface::Terminal, "only a terminal boots a custom image yet");
-    ensure!(spec.worktree.is_none(), "this version does not copy worktrees in; remove `worktree` and use `rigctl cp`");
     let host_memory = rigs_platform::host::memory_bytes();
     ensure!(spec.memory().bytes() <= host_memory, "the host has only {}Mi of memory; ask for less", host_memory >> 20);
     Ok(())
@@ -45,7 +44,8 @@ fn check_supported(spec: &RigSpec) -> Result<()> {
 
 impl Task {
     pub async fn start(machine: &Arc<Machine>, blueprint: Blueprint) -> Result<Self> {
-        let (Blueprint { owner, spec, image, snapshot, allow_emulation, .. }, host) = (blueprint, &machine.host);
+        let (Blueprint { owner, opener, spec, image, snapshot, allow_emulation, deadline }, host) =
+            (blueprint, &machine.host);
         let reporter = machine.clone();
         let report: Report = Arc::new(move |progress| reporter.update(|status| status.seen.step = Some(progress)));
         check_supported(&spec)?;
@@ -71,6 +71,16 @@ impl Task {
             clone.scratch.write(BUILD, &clone.build)?;
         }
 
+        if spec.worktree.is_some() {
+            // A copy can take longer than a spare has left.
+            rigs_keeper::set_deadline(clone.scratch.path(), deadline)?;
+        }
+        let copied = machine.give_worktree(&clone.guest, &spec, &opener, snapshot.as_ref()).await?;
+        // A person is shown the status.
+        let notice = notice.or(copied
+            .filter(|_| !opener.is_person)
+            .map(|report| format!("the worktree is the current folder: {report}")));
+
         let Unclaimed { scratch, build, vm, identity, .. } = clone;
         let (confinement, set_up) = (qemu.confinement.to_string(), spec.setup.is_empty());
         let tenancy = Tenancy { owner, identity, confinement, asleep: None, set_up, services: Vec::new(), restarts: 0 };
@@ -90,6 +100,7 @@ impl Task {
     pub async fn adopt(machine: &Arc<Machine>) -> Result<Self> {
         let folder = &machine.folder;
         let mut task = Self::new(machine, folder.read(BUILD)?, folder.read(TENANCY)?, None);
+        machine.show_worktree();
         machine.update(|status| status.notice = fs::read_to_string(folder.file(lease::NOTICE)).ok());
         if let Some((Depth::Hibernated, cause)) = task.tenancy.asleep {
             // A QEMU here is one that had finished saving, or had not begun to run.

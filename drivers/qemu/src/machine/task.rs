@@ -58,17 +58,25 @@ pub(super) async fn run(machine: Arc<Machine>, inbox: mpsc::UnboundedReceiver<Or
     machine.doomed.run_until_cancelled(life.instrument(span)).await;
 
     let owner = machine.status.borrow().seen.owner.clone();
+    let rescued = machine.rescue().await;
+    if let Err(error) = &rescued {
+        tracing::warn!(id = %machine.id, "cannot rescue the machine's work, so its disk is kept: {error:#}");
+    }
     let destroy = async || {
         Keeper::stop_in(machine.folder.path(), Stop::Now).await?;
         if let Err(error) = machine.host.history.archive(&machine.id, &owner) {
             tracing::warn!(id = %machine.id, "cannot keep the machine's log: {error:#}");
         }
-        machine.folder.destroy().await
+        match &rescued {
+            Ok(()) => machine.folder.destroy().await,
+            Err(failure) => machine.keep_disk(failure),
+        }
     };
     while let Err(error) = destroy().await {
         tracing::warn!(id = %machine.id, "cannot destroy the machine yet: {error:#}");
         sleep(TICK).await;
     }
+    machine.drop_empty_work();
     machine.host.forget(&machine.id);
     machine.status.send_modify(|status| status.gone = true);
     machine.host.announce(&machine.id, &owner);

@@ -42,7 +42,7 @@ enum Entry<'a> {
 
 /// The name that a copy of `source` gets inside a folder. `FOLDER/.` stands for what is in the folder.
 pub fn name_of_copy(source: &Path) -> &OsStr {
-    let only_contents = source.as_os_str().as_encoded_bytes().ends_with(b"/.");
+    let only_contents = source.as_os_str().as_encoded_bytes().ends_with(b"/.") || source == "~";
     source.file_name().filter(|_| !only_contents).unwrap_or(".".as_ref())
 }
 
