@@ -1,8 +1,9 @@
-//! Measures terminals beside Quicksand and beside bare QEMU, in one run. Pass `terminal` or `lifecycle` for one part.
+//! Measures terminals beside Quicksand and beside bare QEMU, in one run. Pass `terminal`, `lifecycle` or `worktree` for one part.
 
 mod lifecycle;
 mod quicksand;
 mod terminal;
+mod worktree;
 
 use std::process::Stdio;
 
@@ -17,6 +18,9 @@ fn main() {
     }
     if wanted("lifecycle") {
         lifecycle::run();
+    }
+    if wanted("worktree") {
+        worktree::run();
     }
 }
 
