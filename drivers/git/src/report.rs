@@ -22,6 +22,7 @@ pub struct Report {
     /// Changed in the rig too, and left as they are there.
     pub kept: BTreeSet<Vec<u8>>,
     pub diverged: BTreeSet<Vec<u8>>,
+    pub has_no_git: bool,
 }
 
 fn count(number: usize, noun: &str) -> String {
@@ -66,6 +67,9 @@ impl fmt::Display for Report {
                 "; not moved, since the rig has work of its own there: {} (merge host/BRANCH)",
                 list(&self.diverged)
             )?;
+        }
+        if self.has_no_git {
+            out.write_str("; git does not work in the rig, so its branches did not follow")?;
         }
         let secrets = (!self.secrets.is_empty())
             .then(|| format!("{} ({})", count(self.secrets.len(), "secret"), list(&self.secrets)));

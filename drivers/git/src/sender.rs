@@ -176,7 +176,7 @@ impl<'a, G: Read + Write> Sender<'a, G> {
     pub fn finish(mut self, project: &Project) -> Result<(Report, Manifest)> {
         self.send(&Change::End)?;
         self.out.flush()?;
-        let Receipt { kept, diverged } = Frame::read(self.out.get_mut(), LARGEST_MESSAGE)?.parse()?;
+        let Receipt { kept, diverged, has_no_git } = Frame::read(self.out.get_mut(), LARGEST_MESSAGE)?.parse()?;
         for path in kept.into_iter().map(ByteBuf::from) {
             // The next delivery compares with the same version again, and so says it again.
             let sent = match self.before.get(&path) {
@@ -197,6 +197,9 @@ impl<'a, G: Read + Write> Sender<'a, G> {
                 self.report.moved_refs = self.report.moved_refs.saturating_sub(1);
                 self.report.diverged.insert(format!("{folder}{branch}").into());
             }
+        }
+        if has_no_git {
+            (self.report.has_no_git, self.report.moved_refs) = (true, 0);
         }
         Ok((self.report, self.after))
     }

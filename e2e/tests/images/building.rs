@@ -61,7 +61,7 @@ fn deleting_an_image_ends_its_build_and_its_machine() {
 }
 
 /// The image claims to have these, since installing them all under emulation takes minutes.
-const CLAIMED: &str = "curl git ssh rsync socat cc patch python3 pip3 bzip2 xz zip zstd jq ps";
+const CLAIMED: &str = "curl git git-lfs ssh rsync socat cc patch python3 pip3 bzip2 xz zip zstd jq ps";
 
 #[test]
 fn an_apt_base_gets_its_packages_and_what_it_lacks_of_the_baseline_and_nothing_of_the_hosts() {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use rigs_e2e::registry::{Image, Layer, Registry};
 use rigs_e2e::{Signal, assert_mentions, eventually, is_alive, kill};
 use serde_json::json;
 
@@ -82,13 +83,27 @@ fn after_a_ttl_that_ran_out_while_no_daemon_ran() {
 }
 
 #[test]
+fn from_an_image_that_has_no_git() {
+    let (desk, registry) = (Desk::new(), Registry::start());
+    registry.push(&Image::of([Layer::busybox()]).with("--config.user 1234 --config.workingdir /srv"), "bare:1");
+    let id = desk.open_app("dev", &format!("--image {}", registry.name("bare:1")));
+    desk.host("echo new >new; git add new; git commit -qm new");
+    assert_mentions(&desk.rigctl("sync dev").ok(), &["sent 1 file;", "git does not work"]);
+    assert_eq!(desk.rig("dev", "pwd; cat file new; echo three >file"), "/home/app/app\none\nnew");
+    assert_mentions(&desk.rigctl("fetch dev").fails_with(1), &["cannot run git"]);
+    desk.rigctl("close dev").ok();
+    desk.rigctl("fetch dev").ok();
+    assert_eq!(desk.host(&format!("git show refs/rigs/{id}/uncommitted:file")), "three");
+}
+
+#[test]
 fn a_rescue_that_fails_keeps_the_disk_and_says_so() {
     let desk = Desk::new();
     let id = desk.open_app("dev", "");
-    desk.rig("dev", &format!("{WORK}; sudo rm /usr/bin/git"));
+    desk.rig("dev", &format!("{WORK}; mv ../app ../elsewhere"));
     assert_mentions(
         &desk.rigctl("close dev").stderr,
-        &["its disk is kept", &format!("rigctl fetch {id}"), "cannot run git"],
+        &["its disk is kept", &format!("rigctl fetch {id}"), "moved or deleted"],
     );
     assert_mentions(desk.status("dev")["message"].as_str().unwrap(), &["its disk is kept"]);
     let disk = desk.data.join("work").join(&id).join("disk");

@@ -1,13 +1,13 @@
 //! From the initramfs to a usable system: modules, the root file system, and the mounts that programs expect.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, chown, chroot, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rigs_protocol::{AGENT_PATH, disk};
-use rustix::mount::{MountFlags, mount_move};
+use rigs_protocol::{AGENT_PATH, RESCUE, disk};
+use rustix::mount::{MountFlags, mount_bind, mount_move};
 use rustix::process::{Resource, Rlimit};
 
 use crate::{identity, network, storage};
@@ -83,11 +83,21 @@ fn mount_root() -> Result<()> {
     mount(&storage::device(disk::BASE)?, "/base", "squashfs", MountFlags::RDONLY, c"")?;
     // The disk starts as zeroes, so ext4 need not spend the first minutes writing more of them.
     mount(&storage::device(disk::WRITABLE)?, "/writable", "ext4", MountFlags::NOATIME, c"noinit_itable")?;
-    fs::create_dir_all("/writable/upper")?;
-    fs::create_dir_all("/writable/work")?;
     storage::remember_file_system(File::open("/writable")?);
-    let layers = c"lowerdir=/base,upperdir=/writable/upper,workdir=/writable/work,redirect_dir=on";
-    mount("overlay", NEW_ROOT, "overlay", MountFlags::NOATIME, layers)
+    let is_rescue = std::env::args().nth(1).as_deref() == Some(RESCUE);
+    let changes = if is_rescue { "/passing" } else { "/writable" };
+    if is_rescue {
+        mount("tmpfs", changes, "tmpfs", MountFlags::empty(), c"")?;
+    }
+    fs::create_dir_all(format!("{changes}/upper"))?;
+    fs::create_dir_all(format!("{changes}/work"))?;
+    let layers = format!("lowerdir=/base,upperdir={changes}/upper,workdir={changes}/work,redirect_dir=on");
+    mount("overlay", NEW_ROOT, "overlay", MountFlags::NOATIME, &CString::new(layers)?)?;
+    if is_rescue {
+        fs::create_dir(format!("{NEW_ROOT}{RESCUE}"))?;
+        mount_bind("/writable/upper", format!("{NEW_ROOT}{RESCUE}"))?;
+    }
+    Ok(())
 }
 
 fn switch_root() -> Result<()> {

@@ -58,8 +58,9 @@ impl Worktree {
             .take(60)
             .map(|it| if it.is_ascii_alphanumeric() || "._-".contains(it) { it } else { '-' })
             .collect();
-        let home = account.home.trim_end_matches('/');
-        fs::create_dir_all(format!("{home}/"))?;
+        fs::create_dir_all(&account.home)?;
+        // A rescue finds it on the disk alone, where the image's links are not.
+        let home = fs::canonicalize(&account.home)?.to_string_lossy().trim_end_matches('/').to_owned();
         let names = (1..).map(|number| if number == 1 { plain.clone() } else { format!("{plain}-{number}") });
         for folder in names.filter(|name| name != DROPS).map(|name| format!("{home}/{name}")) {
             match fs::create_dir(&folder) {

@@ -24,6 +24,9 @@ pub const SECRET_PATH: &str = "/run/rigs/secret";
 /// Given this argument, the agent only prints it and powers off: proof that a guest runs on this accelerator.
 pub const PROBE: &str = "rigs-probe";
 
+/// Given this argument, the agent boots the image untouched, with all that the disk's rig had written below this folder.
+pub const RESCUE: &str = "/rescued";
+
 /// The first byte of the answer to [`Request::Dial`].
 pub const DIALLED: u8 = 1;
 

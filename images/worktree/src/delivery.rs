@@ -142,4 +142,6 @@ pub struct Receipt {
     pub kept: Vec<Vec<u8>>,
     /// Repositories and branches. The host's is at `host/NAME`.
     pub diverged: Vec<(String, String)>,
+    /// The image lacks git, or the rig has broken a repository.
+    pub has_no_git: bool,
 }

@@ -65,7 +65,7 @@ impl Git {
     }
 
     pub fn output(mut command: Command, input: &[u8]) -> Result<Output> {
-        let mut child = command.spawn().context("cannot run git; is it installed?")?;
+        let mut child = command.spawn().context("cannot run git; install it")?;
         let stdin = child.stdin.take().filter(|_| !input.is_empty());
         std::thread::scope(|scope| {
             // If git stops reading, its own complaint says why.

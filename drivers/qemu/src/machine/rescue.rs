@@ -2,12 +2,15 @@
 //! with no network. If both fail, the disk itself is kept.
 
 use std::fs;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rigs_driver::Id;
 use rigs_git::{Arrival, Project};
+use rigs_images::{Report, recipe};
 use rigs_keeper::{Keeper, Stop};
+use rigs_protocol::{RESCUE, Request};
 use tokio::time::timeout;
 
 use super::task::{TENANCY, Tenancy};
@@ -16,6 +19,7 @@ use crate::driver::Host;
 use crate::folder::{BUILD, Build, Folder, MEMORY, STATE};
 use crate::guest::Guest;
 use crate::saved::Saved;
+use crate::vm::{Start, Vm};
 
 const KEPT_FOR: Duration = Duration::from_hours(7 * 24);
 /// A closing guest's own programs run on for at most this long.
@@ -71,14 +75,25 @@ impl Host {
         .await
     }
 
-    /// The disk gets a new layer, so it stays as it is. Nothing answers on the machine's network socket.
+    /// The built-in image has a git that the rig cannot have broken. The disk gets a new layer, so it stays as it is, and
+    /// nothing answers on the machine's network socket.
     async fn rescue_from(&self, id: &Id, folder: &Folder, project: &Project) -> Result<()> {
         let (_turn, qemu) = (self.rescues.acquire().await?, self.hypervisor().await?);
         self.machines.check_free_space()?;
-        let build: Build = folder.read(BUILD)?;
-        let machine = Saved { folder, build: &build }.boot(&qemu, &self.machines, "rescue").await?;
-        let collected = timeout(TIME_FROM_DISK, self.collect(id, &machine.guest, project, Some("0"))).await;
-        machine.scratch.discard().await;
+        let (image, build) =
+            (recipe::TERMINAL.image(&self.cache, &(Arc::new(drop) as Report)).await?, folder.read::<Build>(BUILD)?);
+        let (scratch, build) = Saved { folder, build: &build }.lay_out(&self.machines, build.for_cold_boot()).await?;
+        fs::remove_file(scratch.file(recipe::FILE))?;
+        scratch.pin(image.path(), &[recipe::FILE]).await?;
+        let collect = async {
+            let guest = Vm::boot(&qemu, &scratch, &build, Start::Rescue).await?.resume(&scratch).await?;
+            guest.tell_time(Request::SetClock).await?;
+            let mut project = project.clone();
+            project.guest_folder.insert_str(0, RESCUE);
+            self.collect(id, &guest, &project, Some("0")).await
+        };
+        let collected = timeout(TIME_FROM_DISK, collect).await;
+        scratch.discard().await;
         collected.context("it took too long")?
     }
 

@@ -12,7 +12,7 @@ use rigs_images::{initramfs, kernel, recipe};
 use rigs_keeper::{AGENT_LINE_FD, FIRST_PASSED_FD, LOG_FD};
 use rigs_platform::confine::RAM_PATH;
 use rigs_platform::{arch, files, socket};
-use rigs_protocol::{PROBE, Port, disk};
+use rigs_protocol::{PROBE, Port, RESCUE, disk};
 
 use super::monitor;
 use crate::folder::{Build, Folder, MEMORY, Shape, layer};
@@ -27,6 +27,8 @@ pub enum Start<'a> {
     /// With no disks, just far enough to run the agent.
     Probe,
     Boot,
+    /// Beside the disk's files, and not on them.
+    Rescue,
     /// With its RAM in this file, to become a template.
     BootInto(&'a File),
     /// Paused, waiting for saved state, with private copies of the pages of its template that it writes.
@@ -106,6 +108,7 @@ impl CommandLine {
         match start {
             Start::Restore => line.add("-S -incoming defer"),
             Start::Probe => line.kernel(folder, build.backend, &format!("-- {PROBE}"))?,
+            Start::Rescue => line.kernel(folder, build.backend, &format!("-- {RESCUE}"))?,
             Start::Boot | Start::BootInto(_) => line.kernel(folder, build.backend, "")?,
         }
         if let Start::Probe = start {
@@ -133,7 +136,7 @@ impl CommandLine {
             Start::Restore if build.has_memory => {
                 (format!("file,mem-path={RAM_PATH},share=off"), Some(open_frozen(&folder.file(MEMORY))?))
             }
-            Start::Restore | Start::Boot | Start::Probe => ("ram".to_owned(), None),
+            Start::Restore | Start::Boot | Start::Rescue | Start::Probe => ("ram".to_owned(), None),
         };
         self.ram = ram;
         // Merging equal pages would let one guest time what another holds.

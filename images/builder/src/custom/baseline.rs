@@ -11,10 +11,11 @@ apt-get -q -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io -o Dp
 apt-get clean"#;
 
 /// A program or a file, and the packages that bring it. An image that has its own Python does not get a second.
-const TOOLS: [(&str, &str); 18] = [
+const TOOLS: [(&str, &str); 19] = [
     ("/usr/sbin/update-ca-certificates", "ca-certificates"),
     ("curl", "curl"),
     ("git", "git"),
+    ("git-lfs", "git-lfs"),
     ("ssh", "openssh-client"),
     ("rsync", "rsync"),
     ("socat", "socat"),

@@ -15,7 +15,7 @@ use crate::parcel::{Piece, Tip, Wanted};
 use crate::{Git, lines, records};
 
 pub fn collect(root: &Path, mut input: impl Read, output: impl Write) -> Result<()> {
-    ensure!(root.is_dir(), "{} has been moved or deleted", root.display());
+    ensure!(root.is_dir(), "the worktree has been moved or deleted");
     let mut parcel = Parcel(BufWriter::with_capacity(CHUNK, output));
     for Wanted { repository, known } in Frame::read(&mut input, LARGEST_MESSAGE)?.parse::<Vec<Wanted>>()? {
         let folder = root.join(&repository);

@@ -12,7 +12,10 @@ use crate::{Git, records};
 /// Adds to `committed` the files whose every change in the rig is in the host's new commit.
 pub fn follow(root: &Path, moved: &Follow, receipt: &mut Receipt, committed: &mut HashSet<Vec<u8>>) -> Result<()> {
     let (Follow { repository, old, new, .. }, git) = (moved, super::git_in(&root.join(&moved.repository)));
-    let (refs, (branch, commit)) = (git.refs(&[])?, git.head());
+    let (Ok(refs), (branch, commit)) = (git.refs(&[]), git.head()) else {
+        receipt.has_no_git = true;
+        return Ok(());
+    };
     let may_move = |now: Option<&String>, old: &Option<String>, new: &Option<String>| {
         now == old.as_ref() || now == new.as_ref() || contains(&git, new.as_ref(), now)
     };
