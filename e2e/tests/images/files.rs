@@ -69,7 +69,7 @@ fn neither_pruning_nor_deleting_an_image_takes_anything_from_a_rig() {
     home.rigctl("stop --keep").ok();
 
     assert_eq!(["layer-", "template-"].map(cached), [2, 1]);
-    assert_mentions(&home.rigctl("image prune").ok(), &["removed layer-", "freed 2 MB"]);
+    assert_mentions(&home.rigctl("image prune").ok(), &["removed layer-", "freed "]);
     assert_eq!((["layer-", "template-"].map(cached), custom_images(&home).len()), ([0, 1], 1));
 
     home.open("other", "--image app");

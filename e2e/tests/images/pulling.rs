@@ -78,9 +78,9 @@ fn a_download_shows_its_progress_and_goes_on_after_a_cut_and_after_a_crash() {
 
     let mut opening = home.command(&["open", "terminal", "--name", "dev", "--image"]);
     let opening = opening.arg(format!("127.0.0.1:{relay}/app:1")).start();
-    let percent = 100 * 2 * MEGABYTE / layer["size"].as_u64().unwrap();
-    opening.wait_for_output(&format!("{percent}% image app-1-"));
-    assert_mentions(&opening.output(), &["pulling 5 MB"]);
+    let size = layer["size"].as_u64().unwrap();
+    opening.wait_for_output(&format!("{}% image app-1-", 100 * 2 * MEGABYTE / size));
+    assert_mentions(&opening.output(), &[&format!("pulling {} MB", size.div_ceil(MEGABYTE))]);
     let partial = home.folder().join(format!("cache/v1/.layer-{}.download", &layer["digest"].as_str().unwrap()[7..]));
     eventually("all that was sent is written", || (partial.metadata().ok()?.len() == 2 * MEGABYTE).then_some(()));
     drop(opening);

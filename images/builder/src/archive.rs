@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -31,7 +32,9 @@ fn sums(label: &[u8], content: Digest) -> Result<String> {
 pub fn export(image: &Entry, about: &impl Serialize, target: &Path) -> Result<Digest> {
     let label = serde_json::to_vec_pretty(&Label { format: FORMAT, image: about })?;
     let (sums, content) = (sums(&label, image.digest()?.parse()?)?, File::open(image.path().join(recipe::FILE))?);
-    let partial = tempfile::NamedTempFile::new_in(std::path::absolute(target)?.parent().unwrap_or(target))?;
+    let folder = std::path::absolute(target)?.with_file_name("");
+    // Less the umask, as for any file that a user asks for.
+    let partial = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
     let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, partial.as_file()));
     let mut append = |name: &str, size: u64, content: &mut dyn Read| {
         let mut header = tar::Header::new_gnu();
