@@ -45,7 +45,7 @@ pub fn all() -> Vec<Tool> {
     let closed_world = || ToolAnnotations::new().open_world(false);
     let rig = Map::from_iter([("rig".to_owned(), json!({"type": "string"}))]);
     vec![
-        surface::<Terminal>("Use this conversation's Linux VM: Debian, with sudo. Its network reaches only allowed hosts."),
+        surface::<Terminal>("Use this conversation's Linux VM: by default Debian, with sudo. Its network reaches only allowed hosts."),
         tool(LIST, "List the workspace's rigs.".into(), Map::new(), &[], closed_world().read_only(true)),
         tool(
             CLOSE,
