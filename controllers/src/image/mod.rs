@@ -17,6 +17,7 @@ use kube::runtime::reflector::ObjectRef;
 use kube::{Api, Client, ResourceExt, Result};
 use rigs_crds::{Phase, Rig, RigImage};
 use rigs_driver::ImageOrder;
+use tokio::sync::RwLock;
 use tokio::task::JoinSet;
 
 pub use self::choice::{Choice, Readiness, choose, image_from, report_on_defaults};
@@ -38,6 +39,8 @@ struct Loop {
     context: Arc<Context>,
     rigs: Mirror<Rig>,
     jobs: Jobs,
+    /// Written from the sweep's list to its deletions, so that no image is called ready in between.
+    disk: RwLock<()>,
 }
 
 pub fn start(
@@ -51,7 +54,7 @@ pub fn start(
         return;
     }
     let (jobs, finished) = Jobs::new();
-    let shared = Arc::new(Loop { context: context.clone(), rigs: rigs.clone(), jobs });
+    let shared = Arc::new(Loop { context: context.clone(), rigs: rigs.clone(), jobs, disk: RwLock::default() });
     let wanted = mirror::stream(rigs.changes())
         .filter_map(async |rig| Some(ObjectRef::new(awaited_by(&rig)?).within(&rig.namespace()?)));
     let controller = images.controller().reconcile_on(wanted).reconcile_on(mirror::stream(finished));
@@ -66,13 +69,14 @@ pub fn awaited_by(rig: &Rig) -> Option<&str> {
 }
 
 async fn reconcile(image: Arc<RigImage>, shared: Arc<Loop>) -> Result<Action> {
-    let Loop { context, rigs, jobs } = &*shared;
+    let Loop { context, rigs, jobs, disk } = &*shared;
     let (records, name) = (&context.records, image.name_any());
     // A stale copy would have a job that has just failed start again.
     let mut image: RigImage = records.beside(&*image).get(&name).await?;
     let waiting = rigs.matching(|rig| awaited_by(rig) == Some(&name) && rig.namespace() == image.namespace());
     let waiting: Vec<_> = waiting.iter().map(|rig| id_of(&**rig).to_string()).collect();
     for _ in 0..MAX_MOVES {
+        let unswept = disk.read().await;
         let (job, stored) = (jobs.observe(&image), context.driver.images());
         let next = plan(&Situation { image: &image, job: job.as_ref(), stored: &stored, waiting: &waiting });
         let is_working = job.as_ref().is_some_and(|job| job.outcome.is_none());
@@ -85,6 +89,7 @@ async fn reconcile(image: Arc<RigImage>, shared: Arc<Loop>) -> Result<Action> {
             Move::Abandon => jobs.forget(&image),
             Move::Record(status) => {
                 image = records.set_status(&image, &status).await?;
+                drop(unswept);
                 if is_working {
                     // The write sets off the next round at once.
                     jobs.pause(&image, PAUSE).await;
@@ -116,6 +121,7 @@ async fn sweep(shared: Arc<Loop>, images: Mirror<RigImage>, api: Api<Deserialize
     images.ready().await;
     loop {
         shared.jobs.keep_only(|| images.all());
+        let sweeping = shared.disk.write().await;
         let mut orphans: HashSet<_> = driver.images().into_keys().collect();
         images.all().iter().filter_map(|image| id(image)).for_each(|id| _ = orphans.remove(&id));
         if !orphans.is_empty() {
@@ -125,6 +131,7 @@ async fn sweep(shared: Arc<Loop>, images: Mirror<RigImage>, api: Api<Deserialize
             }
         }
         driver.delete_images(orphans).await;
+        drop(sweeping);
         let _ = tokio::time::timeout(SWEEP_EVERY, changes.recv_many(&mut Vec::new(), usize::MAX)).await;
     }
 }
