@@ -11,6 +11,7 @@ use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::runtime::{Controller, WatchStreamExt};
 use kube::{Api, Resource, ResourceExt};
+use rigs_crds::{RigHost, RigHostSpec};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -115,6 +116,13 @@ fn readable<K: Record>(event: Event<DeserializeGuard<K>>) -> Option<Event<K>> {
         Event::Init => Event::Init,
         Event::InitDone => Event::InitDone,
     })
+}
+
+impl Mirror<RigHost> {
+    /// A host without a record has the defaults.
+    pub fn spec_of(&self, name: &str) -> RigHostSpec {
+        self.get(None, name).map(|host| host.spec.clone()).unwrap_or_default()
+    }
 }
 
 pub fn stream<T>(mut receiver: mpsc::UnboundedReceiver<T>) -> impl Stream<Item = T> {

@@ -22,7 +22,7 @@ pub async fn run(context: Arc<Context>, rigs: Mirror<Rig>, hosts: Mirror<RigHost
     hosts.ready().await;
     rigs.ready().await;
     loop {
-        let host = hosts.get(None, &context.host_name).map(|host| host.spec.clone()).unwrap_or_default();
+        let host = hosts.spec_of(&context.host_name);
         for rig in rigs.all().iter().filter(|rig| is_due(rig, host.closed_retention(), (context.clock)())) {
             // The name may have been given to a new rig since the cache saw it.
             let only_this =

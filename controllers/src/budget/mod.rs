@@ -78,7 +78,7 @@ pub async fn run(context: Arc<Context>, rigs: Mirror<Rig>, hosts: Mirror<RigHost
     hosts.ready().await;
     rigs.ready().await;
     loop {
-        let host = hosts.get(None, &context.host_name).map(|host| host.spec.clone()).unwrap_or_default();
+        let host = hosts.spec_of(&context.host_name);
         let machines = context.driver.machines().into_iter();
         let records = machines.filter_map(|it| rigs.get(Some(&it.owner.workspace), &it.owner.name));
         let controlled = records.filter(|rig| rig.status.as_ref().is_some_and(|status| status.controlled_by.is_some()));

@@ -143,6 +143,6 @@ fn doctor_and_image_build_agree_with_what_runs() {
     let confinement = home.status("dev")["confinement"].take();
     assert_mentions(
         &home.rigctl("doctor").ok(),
-        &["QEMU", "terminal is built", confinement.as_str().unwrap(), "can run terminal rigs"],
+        &["QEMU", "terminal is built", confinement.as_str().unwrap(), "can run rigs"],
     );
 }

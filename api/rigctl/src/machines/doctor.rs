@@ -133,10 +133,10 @@ impl Examination {
         }
         terminal::print(match (usable, self.accelerated) {
             (false, _) => "\nThis host cannot run rigs until what is marked ✗ is mended.\n",
-            (true, true) => "\nThis host can run terminal rigs.\n",
+            (true, true) => "\nThis host can run rigs.\n",
             (true, false) => {
-                "\nThis host can run terminal rigs only emulated, which is slower and is not a security boundary.\n\
-                 To agree to that, pass --allow-emulation or set RIG_ALLOW_EMULATION=1, once.\n"
+                "\nThis host can run rigs only emulated, which is slower and is not a security boundary.\n\
+                 Unless you have already, agree to that once with --allow-emulation or RIG_ALLOW_EMULATION=1.\n"
             }
         })
     }
