@@ -32,7 +32,18 @@ fn forbidden(why: String) -> ApiError {
     ApiError::new(StatusCode::FORBIDDEN, "Forbidden", why)
 }
 
-async fn authenticate(State(tokens): State<Tokens>, mut request: Request, next: Next) -> Result<Response, ApiError> {
+/// An answer that comes before the body has ends the connection, and with it the client's next request.
+async fn with_small_body_read(request: Request) -> Result<Request, ApiError> {
+    const SMALL: u64 = 64 << 10;
+    if !matches!(request.body().size_hint().exact(), Some(1..=SMALL)) {
+        return Ok(request);
+    }
+    let (head, body) = request.into_parts();
+    Ok(Request::from_parts(head, rigs_records::read_body(body).await?.into()))
+}
+
+async fn authenticate(State(tokens): State<Tokens>, request: Request, next: Next) -> Result<Response, ApiError> {
+    let mut request = with_small_body_read(request).await?;
     let who = tokens.identify(request.headers()).await.map_err(|denial| match denial {
         Denial::Unknown => unauthorized(),
         Denial::Forbidden(why) => forbidden(why),

@@ -59,6 +59,16 @@ fn past_the_request_rate_http_gets_a_429_and_rigctl_slows_down() {
 }
 
 #[test]
+fn a_refusal_leaves_the_connection_fit_for_the_next_request() {
+    let home = Home::new();
+    let mut api = home.api();
+    api.token = "wrong".to_owned();
+    for _ in 0..500 {
+        api.post(&collection("default", "rigs"), &json!({"spec": {}})).expect(401);
+    }
+}
+
+#[test]
 fn the_oldest_events_make_room_for_new_ones() {
     let home = Home::new();
     let (api, events) = (home.api(), "/api/v1/namespaces/default/events");
