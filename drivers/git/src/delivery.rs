@@ -1,7 +1,7 @@
 //! Sending a rig what it lacks of its worktree: all of it the first time, and after that what has changed.
 
 use std::io::{Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
@@ -39,24 +39,8 @@ impl Work {
 
         let histories = std::thread::scope(|scope| {
             let prepare = || {
-                let of = |(number, repository): (usize, &Repository)| {
-                    let folder = scratch.path().join(number.to_string());
-                    let is_withheld = |path: &[u8]| {
-                        !scan.secrets.is_empty()
-                            && scan.secrets.contains(&[repository.folder.as_bytes(), path].concat())
-                    };
-                    let history = History::prepare(
-                        repository,
-                        project.repositories.get(&repository.folder),
-                        is_withheld,
-                        &folder,
-                    )?;
-                    let ignored = if is_first {
-                        repository.git.run("ls-files -z --others --ignored --exclude-standard --directory", &[])?
-                    } else {
-                        Vec::new()
-                    };
-                    Ok((history, Settings::of(repository)?, ignored))
+                let of = |(number, repository): (usize, _)| {
+                    Prepared::of(repository, &project, &scan, is_first, &scratch.path().join(number.to_string()))
                 };
                 scan.repositories.iter().enumerate().map(of).collect::<Result<Vec<_>>>()
             };
@@ -65,7 +49,7 @@ impl Work {
             let sent = if is_first { sender.files(&scan) } else { Ok(()) };
             sent.and(preparing.join().expect("it does not panic"))
         })?;
-        for (repository, (mut history, settings, ignored)) in scan.repositories.iter().zip(histories) {
+        for (repository, Prepared { mut history, settings, ignored }) in scan.repositories.iter().zip(histories) {
             let known = project.repositories.get(&repository.folder);
             sender.history(
                 &repository.folder,
@@ -109,6 +93,23 @@ impl Work {
             scan.repositories[0].commit_files(&scan.entries_of_the_top())?;
         }
         Ok((scan, manifest.into_inner().expect("its thread has ended")?))
+    }
+}
+
+/// All that git is asked about one repository.
+struct Prepared {
+    history: History,
+    settings: Settings,
+    ignored: Vec<u8>,
+}
+
+impl Prepared {
+    fn of(repository: &Repository, project: &Project, scan: &Scan, is_first: bool, scratch: &Path) -> Result<Self> {
+        let Repository { folder, git, .. } = repository;
+        let is_withheld = |path: &[u8]| scan.secrets.contains(&[folder.as_bytes(), path].concat());
+        let history = History::prepare(repository, project.repositories.get(folder), is_withheld, scratch)?;
+        let ignored = is_first.then(|| git.run("ls-files -z --others --ignored --exclude-standard --directory", &[]));
+        Ok(Self { history, settings: Settings::of(repository)?, ignored: ignored.transpose()?.unwrap_or_default() })
     }
 }
 

@@ -155,18 +155,18 @@ fn secret_blobs<'a>(git: &Git, objects: &[(&'a [u8], &'a [u8])], index: &'a [Tre
         git.feed(words, &[], &about.iter().flat_map(|(object, ..)| [*object, b"\n"]).collect::<Vec<_>>().concat())
     };
 
-    let (mut by_name, mut to_read) = (HashSet::new(), Vec::new());
+    let (mut secret, mut to_read) = (HashSet::new(), Vec::new());
     let kinds =
         ask("cat-file --buffer --batch-check=%(objecttype)%(objectsize)", &suspects.iter().collect::<Vec<_>>())?;
     for (suspect, kind) in suspects.iter().zip(lines(&kinds)) {
         match (suspect.2, kind.strip_prefix(b"blob").and_then(|size| str::from_utf8(size).ok()?.parse().ok())) {
-            (Suspicion::Secret, Some(1..)) => _ = by_name.insert(suspect.0),
+            (Suspicion::Secret, Some(1..)) => _ = secret.insert(suspect.0),
             (Suspicion::Content, Some(1..=LARGEST_KEY)) => to_read.push(suspect),
             _ => {}
         }
     }
-    if !by_name.is_empty() {
-        index.iter().filter(is_harmless).for_each(|entry| _ = by_name.remove(entry.object.as_bytes()));
+    if !secret.is_empty() {
+        index.iter().filter(is_harmless).for_each(|entry| _ = secret.remove(entry.object.as_bytes()));
     }
     for batch in to_read.chunks(BATCH) {
         let contents = ask("cat-file --buffer --batch=%(objectsize)", batch)?;
@@ -179,11 +179,11 @@ fn secret_blobs<'a>(git: &Git, objects: &[(&'a [u8], &'a [u8])], index: &'a [Tre
                 .take(size.trim().parse::<u64>().context("git lost an object")? + 1)
                 .read_to_end(&mut content)?;
             if secrets::holds_a_key(path, &content) {
-                by_name.insert(*object);
+                secret.insert(*object);
             }
         }
     }
-    Ok(by_name)
+    Ok(secret)
 }
 
 /// Deltas that the repository has are used again, and no others are looked for.

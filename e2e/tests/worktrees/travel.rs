@@ -14,6 +14,7 @@ fn a_project_runs_where_it_lands_without_its_secrets() {
     );
     let run =
         desk.command(&["run", "--worktree", ".", "--", "make", "test"]).current_dir(desk.folder().join("app")).run();
+    assert_mentions(&run.stderr, &["left out 2 secrets"]);
     assert_eq!(run.ok(), "two\n");
 
     let opening = desk.rigctl("open terminal --name dev --worktree app");

@@ -178,7 +178,7 @@ pub async fn create(session: &Session, rig: &Rig) -> Result<Result<Rig, String>>
 pub async fn until_ready(session: &Session, rig: &Rig) -> Result<String> {
     let ready = wait::until_phase(&session.client, rig, Phase::Ready).await?;
     let name = ready.metadata.name.unwrap_or_default();
-    // In a script, the standard error of `rigctl run` is its command's alone.
+    // A script that calls `rigctl run` is not told the same about its host each time.
     let is_quiet = rig.metadata.annotations.as_ref().is_some_and(|it| it.contains_key(rigs_crds::TETHER_ANNOTATION))
         && !console::user_attended_stderr();
     let status = ready.status.unwrap_or_default();
@@ -187,7 +187,7 @@ pub async fn until_ready(session: &Session, rig: &Rig) -> Result<String> {
         .iter()
         .filter(|it| it.type_ == rigs_crds::DEFAULT_IMAGE_CONDITION)
         .for_each(|it| terminal::note(&it.message));
-    if let Some(worktree) = status.worktree.filter(|_| !is_quiet && rig.spec.from_snapshot.is_none()) {
+    if let Some(worktree) = status.worktree.filter(|_| rig.spec.from_snapshot.is_none()) {
         terminal::note(format_args!("rig/{name}: {}", worktree.summary));
     }
     if status.emulated && !is_quiet {

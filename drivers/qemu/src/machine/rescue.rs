@@ -113,8 +113,10 @@ impl Host {
     pub fn failed_rescue(&self, id: &Id) -> Option<String> {
         let work = self.work(id).0;
         work.join(DISK).exists().then(|| {
-            let cause: String = fs::read_to_string(work.join(FAILURE)).unwrap_or_default().lines().next().unwrap_or_default().chars().take(500).collect();
-            format!("its work could not be rescued, so its disk is kept for 7 days, and `rigctl fetch {id}` tries again: {cause}")
+            let failure = fs::read_to_string(work.join(FAILURE)).unwrap_or_default();
+            let (cause, way_out) =
+                (failure.lines().next().unwrap_or_default(), format!("`rigctl fetch {id}` tries again"));
+            format!("its work could not be rescued, so its disk is kept for 7 days, and {way_out}: {cause:.500}")
         })
     }
 
