@@ -1,5 +1,7 @@
 RIGCTL := target/release/rigctl
 PYTHON_TOOLS := target/tools/python/bin
+NODE_TOOLS := e2e/node/node_modules/.bin
+SCRIPTS = $$(git ls-files '*.js' '*.jsx')
 
 .PHONY: build demo test lint bench
 
@@ -16,12 +18,17 @@ demo:
 lint:
 	@scripts/install-packages.sh build test
 	@scripts/install-python.sh python e2e/requirements.txt
+	@scripts/install-node.sh e2e/node
 	cargo fmt --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	shellcheck .ci/run $$(git ls-files '*.sh')
 	$(PYTHON_TOOLS)/ruff check --no-cache
 	$(PYTHON_TOOLS)/ruff format --no-cache --check
 	$(PYTHON_TOOLS)/mypy --strict --cache-dir target/tools/mypy examples
+	$(PYTHON_TOOLS)/mypy --strict --cache-dir target/tools/mypy --ignore-missing-imports drivers/browser/guest
+	$(NODE_TOOLS)/eslint --config e2e/node/eslint.config.js $(SCRIPTS)
+	$(NODE_TOOLS)/prettier --print-width 120 --check $(SCRIPTS)
+	$(NODE_TOOLS)/tsc --project e2e/node
 
 ## Lints, then runs every test. The end-to-end ones use real guests and a real Kubernetes API server.
 test: lint build
@@ -35,9 +42,11 @@ test: lint build
 bench: build
 	@scripts/install-packages.sh run bench
 	@scripts/install-python.sh quicksand e2e/peers/requirements.txt
+	@scripts/install-node.sh e2e/peers
 	@e2e/install-kubernetes.sh
 	cargo build --release --locked --package rigs-e2e
 	target/release/bench-machines
 	target/release/bench-images
 	target/release/bench-network
 	target/release/bench-records
+	target/release/bench-browsers

@@ -38,6 +38,7 @@ for purpose in "$@"; do
         need uidmap command -v newuidmap
         ;;
     test)
+        need "nodejs npm" command -v npm
         need shellcheck command -v shellcheck
         need curl command -v curl
         need git-lfs command -v git-lfs
@@ -50,6 +51,8 @@ for purpose in "$@"; do
         ;;
     bench)
         need_registry
+        need "nodejs npm" command -v npm
+        need chromium command -v chromium
         need qemu-utils command -v qemu-img
         need curl command -v curl
         need python3-venv python3 -c 'import ensurepip'

@@ -180,6 +180,11 @@ impl Controllers {
         self.rigs.matching(|rig| rig.metadata.namespace.as_deref() == Some(workspace))
     }
 
+    /// Of a rig that was live a moment ago.
+    pub fn surface_of(&self, workspace: &str, name: &str) -> Option<rigs_crds::Surface> {
+        self.rigs.get(Some(workspace), name).filter(|rig| !phase_of(rig).is_final()).map(|rig| rig.spec.surface)
+    }
+
     pub fn seat(&self, rig: &Rig) -> Arc<Seat> {
         self.context.seats.of(rig)
     }

@@ -103,6 +103,9 @@ spec:
               baseline:
                 description: "Whether git, curl and the other baseline tools are installed where an apt base lacks them. Default: true."
                 type: boolean
+              browser:
+                description: "Whether the image is for Chromium rigs. Its baseline is then Chromium, PulseAudio and fonts. Default: false."
+                type: boolean
               from:
                 description: >-
                   An image in a registry, such as `ubuntu:24.04`. A tag is pinned to its digest

@@ -3,6 +3,7 @@
 pub mod api;
 pub mod bare;
 pub mod bench;
+pub mod browser;
 mod home;
 pub mod kubernetes;
 pub mod machines;

@@ -77,7 +77,9 @@ impl Chokepoint {
         let outcome = async {
             let clearance = self.clear(who, target.workspace(), rig.as_ref(), intent).await?;
             let found = match (&rig, target) {
-                (None, Target::Reused(place, surface)) => rig.insert(self.open(who, place, *surface).await?).clone(),
+                (None, Target::Reused(place, surface, engine)) => {
+                    rig.insert(self.open(who, place, place.spec(*surface, *engine)).await?).clone()
+                }
                 _ => rig.clone().expect("a named rig has been found"),
             };
             let (found, lease) = self.hold_awake(found, Instant::now() + patience).await?;

@@ -3,6 +3,7 @@
 
 mod approvals;
 mod broker;
+mod browser;
 mod chokepoint;
 mod execution;
 pub mod guard;
@@ -14,6 +15,7 @@ mod stream;
 mod takeover;
 mod target;
 mod terminal;
+mod verbs;
 
 pub use chokepoint::Chokepoint;
 pub use routes::router;

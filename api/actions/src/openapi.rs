@@ -1,6 +1,7 @@
 //! The OpenAPI description of the routes outside the record API, made from the table of routes and the verbs' types.
 
 use rigs_access::routes::ROUTES;
+use rigs_verbs::browser::Browser;
 use rigs_verbs::terminal::Terminal;
 use rigs_verbs::{Verbs, verb_schemas};
 use serde_json::{Value, json};
@@ -16,9 +17,9 @@ fn actions<V: Verbs>() -> Value {
     json!({"oneOf": verb_schemas::<V>().into_iter().map(tagged).collect::<Vec<_>>()})
 }
 
-fn one_or_many(schema: &str) -> Value {
-    let one = json!({"$ref": format!("#/components/schemas/{schema}")});
-    json!({"application/json": {"schema": {"oneOf": [one, {"type": "array", "items": one, "maxItems": crate::terminal::BATCH_LIMIT}]}}})
+fn one_or_many(schemas: &[&str]) -> Value {
+    let one = json!({"anyOf": schemas.iter().map(|it| json!({"$ref": format!("#/components/schemas/{it}")})).collect::<Value>()});
+    json!({"application/json": {"schema": {"oneOf": [one, {"type": "array", "items": one, "maxItems": crate::verbs::BATCH_LIMIT}]}}})
 }
 
 pub fn description() -> Value {
@@ -32,10 +33,15 @@ pub fn description() -> Value {
         let responses = json!({"200": {"description": "Done"}, "default": {"description": "Refused, with the reason"}});
         let mut operation = json!({"summary": route.summary, "parameters": parameters, "responses": responses, "x-least-role": least_role});
         if route.path.ends_with("/actions") {
-            operation["requestBody"] = json!({"required": true, "content": one_or_many("TerminalAction")});
+            let schemas: &[_] = match route.path.rsplit('/').nth(1) {
+                Some("terminal") => &["TerminalAction"],
+                Some("browser") => &["BrowserAction"],
+                _ => &["TerminalAction", "BrowserAction"],
+            };
+            operation["requestBody"] = json!({"required": true, "content": one_or_many(schemas)});
             ["200", "default"]
                 .into_iter()
-                .for_each(|status| operation["responses"][status]["content"] = one_or_many("Result"));
+                .for_each(|status| operation["responses"][status]["content"] = one_or_many(&["Result"]));
         } else if route.path.ends_with("/requests") {
             operation["requestBody"] = json!({"required": true, "content": {"application/json": {"schema": schemars::schema_for!(rigs_verbs::AccessRequest)}}});
         }
@@ -61,7 +67,7 @@ pub fn description() -> Value {
         "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": {"TerminalAction": actions::<Terminal>(), "Result": result},
+            "schemas": {"TerminalAction": actions::<Terminal>(), "BrowserAction": actions::<Browser>(), "Result": result},
         },
     })
 }

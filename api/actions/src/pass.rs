@@ -81,6 +81,16 @@ impl Pass {
         self.start(async |lease| Ok(lease.clone())).await
     }
 
+    /// For an action of many small steps. It does not keep a takeover waiting: the takeover ends it.
+    pub async fn throughout<T>(&self, work: impl AsyncFnOnce(&Lease) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        let lease = self.lease().await?;
+        tokio::select! {
+            biased;
+            holder = self.seat.taken_from(person(&self.who)), if self.effect == Effect::Mutates => Err(Refusal::control_held(holder)),
+            done = work(&lease) => done,
+        }
+    }
+
     pub async fn exec(&self, mut exec: Exec) -> Result<Execution, Refusal> {
         exec.env = self.rig.spec.env.clone().into_iter().chain(exec.env).collect();
         self.start(async |lease| Execution::start(lease.clone(), exec).await).await

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
+use axum::extract::rejection::QueryRejection;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -16,7 +17,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use rigs_access::Principal;
 use rigs_client::{EXEC_PROTOCOL, TETHER_PATH, WHOAMI_PATH, WhoAmI};
-use rigs_crds::{Grant, Rig, Surface};
+use rigs_crds::{Engine, Grant, Rig, Surface};
 use rigs_verbs::{AccessRequest, Effect};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -24,8 +25,8 @@ use serde_json::{Value, json};
 use crate::chokepoint::{Chokepoint, Intent};
 use crate::refusal::{Code, Refusal};
 use crate::target::{InConversation, Named, Target};
-use crate::terminal::BATCH_LIMIT;
-use crate::{openapi, stream};
+use crate::verbs::{BATCH_LIMIT, PATIENCE};
+use crate::{browser, openapi, stream};
 
 /// `rigctl` asks again, and meanwhile shows what the rig is doing.
 const BRIEF_PATIENCE: Duration = Duration::from_millis(500);
@@ -40,7 +41,7 @@ pub fn router(chokepoint: Chokepoint) -> Router {
         ("/v1/workspaces/{workspace}/rigs/{rig}", "/v1/workspaces/{workspace}/conversations/{conversation}");
     let on_named = async |door, who, Path(named), body| act(door, who, Target::Named(named), body).await;
     let on_reused =
-        async |door, who, Path(place), body| act(door, who, Target::Reused(place, Surface::Terminal), body).await;
+        async |door, who, Path(place), body| act(door, who, Target::Reused(place, Surface::Terminal, None), body).await;
     let control = |held| {
         async move |State(door): Door, Extension(who): Who, Path(named)| door.set_control(&who, &named, held).await
     };
@@ -51,11 +52,13 @@ pub fn router(chokepoint: Chokepoint) -> Router {
         .route(&format!("{rig}/actions"), post(on_named))
         .route(&format!("{rig}/exec"), post(exec))
         .route(&format!("{rig}/touch"), post(touch))
+        .route(&format!("{rig}/frames"), get(browser::frames))
         .route(&format!("{rig}/log"), get(log))
         .route(&format!("{rig}/take"), post(control(true)))
         .route(&format!("{rig}/release"), post(control(false)))
         .route(&format!("{rig}/audit"), get(audit))
         .route(&format!("{conversation}/terminal/actions"), post(on_reused))
+        .route(&format!("{conversation}/browser/actions"), post(on_browser))
         .route(&format!("{conversation}/requests"), post(request_access))
         .route(&format!("{TETHER_PATH}/{{token}}"), post(tether))
         .route("/metrics", get(async |State(door): Door| ([(CONTENT_TYPE, METRICS_TYPE)], door.controllers.metrics())))
@@ -84,10 +87,29 @@ async fn act(State(door): Door, Extension(who): Who, target: Target, body: Sent)
         Ok(Value::Array(batch)) if batch.len() > BATCH_LIMIT => {
             Err(Code::InvalidAction.because(format!("a batch holds at most {BATCH_LIMIT} actions")))
         }
-        Ok(Value::Array(batch)) => Ok(door.use_terminal_in_turn(&who, &target, &batch).await.into()),
-        Ok(action) => door.use_terminal(&who, &target, &action).await,
+        Ok(Value::Array(batch)) => Ok(door.act_in_turn(&who, &target, &batch).await.into()),
+        Ok(action) => door.act(&who, &target, &action).await,
         Err(refusal) => Err(refusal),
     })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Choice {
+    engine: Option<Engine>,
+}
+
+async fn on_browser(
+    door: Door,
+    who: Who,
+    Path(place): Path<InConversation>,
+    choice: Result<Query<Choice>, QueryRejection>,
+    body: Sent,
+) -> Response {
+    match choice {
+        Ok(Query(Choice { engine })) => act(door, who, Target::Reused(place, Surface::Browser, engine), body).await,
+        Err(_) => answer(Err(Code::InvalidAction.because("`engine` must be chromium, firefox or webkit"))),
+    }
 }
 
 async fn request_access(
@@ -109,10 +131,10 @@ async fn request_access(
                     classes: &[rigs_crds::ActionClass::EnclosureControl],
                     ..Intent::plain("open", Effect::Observes)
                 };
-                let target = Target::Reused(place, Surface::Terminal);
+                let target = Target::Reused(place, Surface::Terminal, None);
                 match door.locate(&who, &target).await? {
                     Some(rig) => rig,
-                    None => door.pass(&who, &target, &opening, crate::terminal::PATIENCE).await?.rig,
+                    None => door.pass(&who, &target, &opening, PATIENCE).await?.rig,
                 }
             }
         };

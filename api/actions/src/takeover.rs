@@ -36,6 +36,14 @@ impl Chokepoint {
             let _ =
                 timeout(PATIENCE, async { self.driver.lease(&id_of(&rig)).await.ok()?.round_trip().await.ok() }).await;
         }
+        if rig.spec.engine().is_some() && rig.status.as_ref().is_some_and(|status| status.phase == Phase::Ready) {
+            let let_go = async {
+                let lease = self.driver.lease(&id_of(&rig)).await.ok()?;
+                let (browser, setting) = lease.browser(&rig.spec)?;
+                browser.release_input(&setting).await.ok()
+            };
+            let _ = timeout(PATIENCE, let_go).await;
+        }
         // After a take and before a release, so that in the log nobody else mutates between the two.
         self.write_row(who, &rig, &intent, "ok").await?;
         if !held {

@@ -4,7 +4,7 @@ use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 use rigs_access::Principal;
 use rigs_controllers::{id_of, name_in_conversation, reusable};
-use rigs_crds::{Rig, RigSpec, Surface, Worktree, is_name};
+use rigs_crds::{Engine, Rig, RigSpec, Surface, Worktree, is_name};
 use rigs_driver::Id;
 use serde::Deserialize;
 
@@ -26,13 +26,13 @@ pub struct InConversation {
 #[derive(Clone)]
 pub enum Target {
     Named(Named),
-    Reused(InConversation, Surface),
+    Reused(InConversation, Surface, Option<Engine>),
 }
 
 impl Target {
     pub fn workspace(&self) -> &str {
         match self {
-            Self::Named(Named { workspace, .. }) | Self::Reused(InConversation { workspace, .. }, _) => workspace,
+            Self::Named(Named { workspace, .. }) | Self::Reused(InConversation { workspace, .. }, ..) => workspace,
         }
     }
 }
@@ -50,8 +50,8 @@ impl Named {
 }
 
 impl InConversation {
-    fn spec(&self, surface: Surface) -> RigSpec {
-        RigSpec { surface, conversation: Some(self.conversation.clone()), ..RigSpec::default() }
+    pub fn spec(&self, surface: Surface, engine: Option<Engine>) -> RigSpec {
+        RigSpec { surface, engine, conversation: Some(self.conversation.clone()), ..RigSpec::default() }
     }
 
     pub fn check(&self, who: &Principal) -> Result<(), Refusal> {
@@ -87,12 +87,12 @@ impl Chokepoint {
 
     /// `None` if a conversation has no such rig yet.
     pub(crate) async fn locate(&self, who: &Principal, target: &Target) -> Result<Option<Rig>, Refusal> {
-        let (place, surface) = match target {
+        let (place, wanted) = match target {
             Target::Named(named) => return self.get(named).await.map(Some),
-            Target::Reused(place, surface) => (place, *surface),
+            Target::Reused(place, surface, engine) => (place, place.spec(*surface, *engine)),
         };
         place.check(who)?;
-        let (wanted, cached) = (place.spec(surface), self.controllers.rigs_in(&place.workspace));
+        let cached = self.controllers.rigs_in(&place.workspace);
         let Some(likely) = reusable(cached.iter().map(|rig| &**rig).filter(|rig| who.reaches(rig)), &wanted) else {
             return Ok(None);
         };
@@ -101,8 +101,8 @@ impl Chokepoint {
     }
 
     /// The name follows from the conversation, so of two calls at once, the second finds the first one's rig.
-    pub(crate) async fn open(&self, who: &Principal, place: &InConversation, surface: Surface) -> Result<Rig, Refusal> {
-        let (api, wanted) = (self.rigs(&place.workspace), place.spec(surface));
+    pub(crate) async fn open(&self, who: &Principal, place: &InConversation, wanted: RigSpec) -> Result<Rig, Refusal> {
+        let api = self.rigs(&place.workspace);
         let _turn = self.creating.lock().await;
         let members =
             api.list(&ListParams::default().fields(&format!("spec.conversation={}", place.conversation))).await?.items;
@@ -117,7 +117,8 @@ impl Chokepoint {
             if self.is_named_by_a_rule(&place.workspace, &name).await? {
                 continue;
             }
-            let worktree = who.worktree.clone().filter(|_| surface == Surface::Terminal).map(|path| Worktree { path });
+            let worktree =
+                who.worktree.clone().filter(|_| wanted.surface == Surface::Terminal).map(|path| Worktree { path });
             let mut rig = Rig::new(&name, RigSpec { worktree, ..wanted.clone() });
             self.vet_new_rig(who, &place.workspace, &mut rig).await?;
             match api.create(&PostParams::default(), &rig).await {

@@ -6,8 +6,9 @@ use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
 use http::Request;
 use rigs_client::{Client, Collection, Query, WHOAMI_PATH, WhoAmI, conversation_path, rig_path};
-use rigs_crds::{DEFAULT_WORKSPACE, Kind, Phase, Rig};
+use rigs_crds::{DEFAULT_WORKSPACE, Engine, Kind, Phase, Rig};
 use rigs_verbs::Verbs;
+use rigs_verbs::browser::Browser;
 use rigs_verbs::terminal::Terminal;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
@@ -64,9 +65,10 @@ impl ServerHandler for Server {
         let mut arguments = call.arguments.unwrap_or_default();
         let work = async {
             Some(match &*call.name {
-                Terminal::TOOL => agent.act(&mut arguments).await,
-                tools::LIST => agent.list().await,
-                tools::CLOSE => agent.close(&mut arguments).await,
+                Terminal::TOOL => agent.act(&mut arguments, "terminal/actions").await,
+                Browser::TOOL => agent.browse(&mut arguments).await,
+                tools::LIST => agent.list().await.map(|text| vec![ContentBlock::text(text)]),
+                tools::CLOSE => agent.close(&mut arguments).await.map(|text| vec![ContentBlock::text(text)]),
                 tools::REQUEST_ACCESS => {
                     agent.post(conversation_path(&agent.workspace, &agent.conversation, "requests"), &arguments).await
                 }
@@ -80,7 +82,7 @@ impl ServerHandler for Server {
             never = agent.report_progress(&context) => never,
         };
         Ok(match outcome {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Ok(content) => CallToolResult::success(content),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
         }
         .into())
@@ -110,10 +112,14 @@ impl Agent {
         self.client.records(Kind::of::<Rig>(), Some(&self.workspace))
     }
 
-    async fn post(&self, path: String, arguments: &Map<String, Value>) -> Result<String> {
+    async fn post(&self, path: String, arguments: &Map<String, Value>) -> Result<Vec<ContentBlock>> {
         let answer = self.client.act(&path, serde_json::to_vec(arguments)?.into()).await?;
         match (answer["text"].as_str(), &answer["error"]) {
-            (Some(text), _) => Ok(text.to_owned()),
+            (Some(text), _) => {
+                let picture = answer["image"].as_str().zip(answer["mimeType"].as_str());
+                let picture = picture.map(|(data, kind)| ContentBlock::image(data, kind));
+                Ok([ContentBlock::text(text)].into_iter().chain(picture).collect())
+            }
             (None, error) => bail!(
                 "{}: {}",
                 error["code"].as_str().unwrap_or_default(),
@@ -122,10 +128,25 @@ impl Agent {
         }
     }
 
-    async fn act(&self, arguments: &mut Map<String, Value>) -> Result<String> {
+    async fn browse(&self, arguments: &mut Map<String, Value>) -> Result<Vec<ContentBlock>> {
+        let engine: Option<Engine> = serde_json::from_value(arguments.remove("engine").unwrap_or_default())
+            .map_err(|_| anyhow!("invalidAction: `engine` must be chromium, firefox or webkit"))?;
+        let is_given = |field: &str| arguments.get(field).is_some_and(|value| !value.is_null() && value != "");
+        if engine.is_some() && is_given("rig") {
+            bail!("invalidAction: a rig has one engine for life; give `rig` or `engine`, not both");
+        }
+        // A model has seen only the picture.
+        if (is_given("coordinate") || is_given("to_coordinate")) && !is_given("space") {
+            arguments.insert("space".to_owned(), json!("screenshot"));
+        }
+        self.act(arguments, &format!("browser/actions?engine={}", engine.unwrap_or_default())).await
+    }
+
+    /// `route` is the conversation's, for when no rig is named.
+    async fn act(&self, arguments: &mut Map<String, Value>, route: &str) -> Result<Vec<ContentBlock>> {
         let path = match take_rig(arguments)? {
             Some(rig) => rig_path(&self.workspace, &rig, "actions"),
-            None => conversation_path(&self.workspace, &self.conversation, "terminal/actions"),
+            None => conversation_path(&self.workspace, &self.conversation, route),
         };
         self.post(path, arguments).await
     }

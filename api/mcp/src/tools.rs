@@ -1,5 +1,6 @@
 //! The tools, as a model sees them. Every byte here is paid for in each of its requests.
 
+use rigs_verbs::browser::Browser;
 use rigs_verbs::terminal::Terminal;
 use rigs_verbs::{AccessRequest, Verbs, fence, flat_fields, flat_schema};
 use rmcp::model::{Tool, ToolAnnotations};
@@ -28,9 +29,9 @@ fn tool(
     Tool::new(name, description, schema).with_annotations(annotations)
 }
 
-fn surface<V: Verbs>(what: &str) -> Tool {
+fn surface<V: Verbs>(what: &str, choices: &[&str]) -> Tool {
     let (verbs, mut properties) = flat_schema::<V>();
-    properties.insert("rig".to_owned(), json!({"type": "string"}));
+    properties.extend(choices.iter().chain(&["rig"]).map(|name| (name.to_string(), json!({"type": "string"}))));
     let description = format!("{what} It is opened on first use and then reused; rig names another.\n{verbs}");
     tool(
         V::TOOL,
@@ -45,7 +46,12 @@ pub fn all() -> Vec<Tool> {
     let closed_world = || ToolAnnotations::new().open_world(false);
     let rig = Map::from_iter([("rig".to_owned(), json!({"type": "string"}))]);
     vec![
-        surface::<Terminal>("Use this conversation's Linux VM: by default Debian, with sudo. Its network reaches only allowed hosts."),
+        surface::<Terminal>("Use this conversation's Linux VM: by default Debian, with sudo. Its network reaches only allowed hosts.", &[]),
+        surface::<Browser>(
+            "Use this conversation's browser. engine: chromium (default), firefox or webkit. localhost is the terminal. \
+             A target is a ref, a CSS selector or a screenshot's coordinate; it is awaited for timeout seconds.",
+            &["engine"],
+        ),
         tool(LIST, "List the workspace's rigs.".into(), Map::new(), &[], closed_world().read_only(true)),
         tool(
             CLOSE,
@@ -68,8 +74,8 @@ pub fn all() -> Vec<Tool> {
 mod tests {
     /// Half of what Playwright MCP spends on a browser alone is the budget for all five surfaces.
     #[test]
-    fn the_schemas_leave_room_for_four_more_surfaces() {
+    fn the_schemas_leave_room_for_three_more_surfaces() {
         let sizes: Vec<_> = super::all().iter().map(|tool| serde_json::to_string(tool).unwrap().len()).collect();
-        assert!(sizes.iter().sum::<usize>() + 4 * sizes[0] <= 21_857 / 2, "{sizes:?}");
+        assert!(sizes.iter().sum::<usize>() + 3 * sizes[0] <= 21_857 / 2 && sizes[1] <= 2900, "{sizes:?}");
     }
 }

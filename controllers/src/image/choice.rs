@@ -6,7 +6,7 @@ use futures::StreamExt;
 use kube::runtime::controller::Action;
 use kube::{ResourceExt, Result};
 use rigs_crds::{
-    Conversation, DEFAULT_IMAGE_CONDITION, Rig, RigImage, RigImageSpec, RigPolicy, Surface, is_image_reference,
+    Conversation, DEFAULT_IMAGE_CONDITION, Engine, Rig, RigImage, RigImageSpec, RigPolicy, Surface, is_image_reference,
     is_ready, set_condition,
 };
 use rigs_driver::Progress;
@@ -51,33 +51,45 @@ impl Choice {
 }
 
 /// The record that stands for a bare reference, under a name such as `ubuntu-24-04-1f2e3d4c`.
-pub fn image_from(reference: &str) -> RigImage {
+pub fn image_from(reference: &str, surface: Surface) -> RigImage {
     let last = reference.split('@').next().and_then(|it| it.rsplit('/').next()).unwrap_or_default().to_lowercase();
     let words: Vec<_> = last.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).collect();
-    let name = format!("{:.40}-{:.8}", words.join("-"), rigs_images::key(&[reference.as_bytes()]));
-    RigImage::new(&name, RigImageSpec { from: reference.to_owned(), ..RigImageSpec::default() })
+    let browser = (surface == Surface::Browser).then_some(true);
+    let suffix = if browser.is_some() { "-browser" } else { "" };
+    let name = format!("{:.40}-{:.8}{suffix}", words.join("-"), rigs_images::key(&[reference.as_bytes()]));
+    RigImage::new(&name, RigImageSpec { from: reference.to_owned(), browser, ..RigImageSpec::default() })
 }
 
 /// A workspace's default gets its record here, when its first rig opens.
 pub async fn choose(records: &Cluster, rig: &Rig) -> Result<Choice> {
-    if rig.spec.surface != Surface::Terminal || rig.spec.from_snapshot.is_some() {
+    if !matches!(rig.spec.surface, Surface::Terminal | Surface::Browser) || rig.spec.from_snapshot.is_some() {
         return Ok(Choice::default());
     }
     let (images, mut choice) = (records.beside::<RigImage>(rig), Choice::default());
     choice.name = match (&rig.spec.image, &rig.spec.conversation) {
-        (None, Some(name)) => records.beside::<Conversation>(rig).get_opt(name).await?.and_then(|it| it.spec.image),
+        (None, Some(name)) if rig.spec.surface == Surface::Terminal => {
+            records.beside::<Conversation>(rig).get_opt(name).await?.and_then(|it| it.spec.image)
+        }
         (own, _) => own.clone(),
     };
     if let Some(name) = &choice.name {
         return Ok(Choice { record: images.get_opt(name).await?, ..choice });
     }
     let policies = records.beside::<RigPolicy>(rig).list(&Default::default()).await?;
-    let defaults = policies.iter().filter_map(|it| Some((it.name_any(), it.spec.images.as_ref()?.terminal.as_ref()?)));
+    let (engine, all) =
+        (rig.spec.engine(), policies.iter().filter_map(|it| Some((it.name_any(), it.spec.images.as_ref()?))));
+    let defaults =
+        all.filter_map(|(name, it)| Some((name, if engine.is_some() { &it.chromium } else { &it.terminal }.as_ref()?)));
     let Some((policy, reference)) = defaults.min() else { return Ok(choice) };
-    if let Some(complaint) = complaint("terminal", reference) {
+    let complaint = match engine {
+        None => complaint("terminal", reference),
+        Some(Engine::Chromium) => complaint("chromium", reference),
+        Some(other) => Some(format!("spec.images.chromium does not apply to {other}, so the built-in image boots")),
+    };
+    if let Some(complaint) = complaint {
         return Ok(Choice { ignored: Some(format!("in the policy {policy}, {complaint}")), ..choice });
     }
-    let wanted = image_from(reference);
+    let wanted = image_from(reference, rig.spec.surface);
     let record = match images.get_opt(&wanted.name_any()).await? {
         None => ignoring_refusal(images.create(&Default::default(), &wanted).await)?,
         found => found,

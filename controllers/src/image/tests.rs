@@ -15,7 +15,7 @@ struct World {
 
 impl World {
     fn new(from: &str) -> Self {
-        let mut image = image_from(from);
+        let mut image = image_from(from, rigs_crds::Surface::Terminal);
         image.metadata.generation = Some(1);
         Self { image, job: None, stored: BTreeMap::new(), waiting: Vec::new() }
     }
@@ -92,7 +92,8 @@ fn a_failure_is_tried_again_for_a_new_rig_or_a_new_spec_and_never_by_itself() {
 #[test]
 fn any_reference_gives_a_name_of_its_own() {
     let long = format!("registry.example/{}:_V1..2", "a".repeat(300));
-    let names = ["a/app:1", "b/app:1", "app:_", &long].map(|from| image_from(from).name_any());
+    let names =
+        ["a/app:1", "b/app:1", "app:_", &long].map(|from| image_from(from, rigs_crds::Surface::Terminal).name_any());
     assert!(names.iter().all(|name| rigs_crds::is_name(name)) && names[0] != names[1], "{names:?}");
     assert!(names[0].starts_with("app-1-"));
 }

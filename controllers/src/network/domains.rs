@@ -20,6 +20,9 @@ pub async fn run(context: Arc<Context>, rigs: Mirror<Rig>, domains: Mirror<DevDo
         all.sort_by_key(|domain| domain.status.as_ref().is_none_or(|status| !is_url_of(domain, &status.http_url)));
         if router.is_err() && !all.is_empty() {
             router = start_router(&home, &all).await;
+            if let (Ok(router), Some(enforcer)) = (&router, context.egress.get()) {
+                let _ = enforcer.portal.set(router.portal());
+            }
         }
         let (mut routes, mut holders, mut statuses) = (HashMap::new(), HashMap::new(), Vec::new());
         for record in &all {
@@ -38,7 +41,8 @@ pub async fn run(context: Arc<Context>, rigs: Mirror<Rig>, domains: Mirror<DevDo
                     let machine = target.map(|it| (it.id.to_string(), it.network.door));
                     let machine = machine.map_err(|cause| format!("that is not there: {cause}"));
                     let label = format!("port {port} of the rig {rig}");
-                    routes.insert(domain.clone(), Route { label, port: *port, machine });
+                    let workspace = record.namespace().unwrap_or_default();
+                    routes.insert(domain.clone(), Route { label, workspace, port: *port, machine });
                     verdict
                 }
             };

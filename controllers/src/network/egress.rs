@@ -1,7 +1,7 @@
 //! The EgressAllowlist loop, and the part of a Rig's status that tells of its gate.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use futures::StreamExt;
@@ -14,8 +14,10 @@ use kube::{Api, Client, ResourceExt, Result};
 use rigs_crds::{EgressAllowlist, EgressStatus, Phase, Refusal, Rig};
 use rigs_driver::{Driver, Id, Owner};
 use rigs_gate::{Gate, Host, Reason};
+use rigs_ports::Portal;
 use serde_json::json;
 
+use super::neighbours::OfBrowser;
 use super::{Verdict, is_open, machine_changes, rules};
 use crate::mirror::{self, Mirror};
 use crate::records::Records;
@@ -35,11 +37,12 @@ pub struct Enforcer {
     turn: Mutex<()>,
     /// The rigs whose status was written within the last [`WRITE_PAUSE`].
     written: Mutex<HashMap<Id, Instant>>,
+    pub(super) portal: Arc<OnceLock<Portal>>,
 }
 
 impl Enforcer {
     pub fn new(client: Client, driver: Arc<dyn Driver>, rigs: Mirror<Rig>, lists: Mirror<EgressAllowlist>) -> Self {
-        Self { client, driver, rigs, lists, turn: Mutex::default(), written: Mutex::default() }
+        Self { client, driver, rigs, lists, turn: Mutex::default(), written: Mutex::default(), portal: Arc::default() }
     }
 
     /// Gives the rig's gate its rules. Until the first time, the gate lets connections wait.
@@ -54,6 +57,10 @@ impl Enforcer {
         if gate.policy().is_none() {
             let recorded = rig.status.iter().flat_map(|status| &status.egress).flat_map(|egress| &egress.refused);
             gate.refusals().recall(recorded.filter_map(recalled));
+            if rig.spec.engine().is_some() {
+                let (rigs, driver, portal) = (self.rigs.clone(), Arc::downgrade(&self.driver), self.portal.clone());
+                gate.introduce(OfBrowser { browser: rig.clone(), rigs, driver, portal });
+            }
         }
         let mut lists = self.lists.all();
         lists.retain(|list| list.metadata.namespace == rig.metadata.namespace);

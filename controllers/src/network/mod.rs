@@ -11,6 +11,7 @@ mod discovery;
 mod domains;
 mod egress;
 mod forwards;
+mod neighbours;
 mod rules;
 
 use std::path::Path;

@@ -33,6 +33,8 @@ pub struct RigImageSpec {
     pub run: Vec<String>,
     /// Whether git, curl and the other baseline tools are installed where an apt base lacks them. Default: true.
     pub baseline: Option<bool>,
+    /// Whether the image is for Chromium rigs. Its baseline is then Chromium, PulseAudio and fonts. Default: false.
+    pub browser: Option<bool>,
     /// Where `packages` and `run` may connect, beside the package registries. Rigs do not inherit it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]

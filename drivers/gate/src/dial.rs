@@ -29,8 +29,8 @@ static LOOK_UPS: Semaphore = Semaphore::const_new(256);
 
 pub struct Upstream {
     pub stream: TcpStream,
-    /// The narrowest route that allows this connection.
-    pub route: Route,
+    /// The narrowest route that allows this connection. A neighbour needs none.
+    pub route: Option<Route>,
     /// Set if the stream leads to a proxy that takes plain HTTP requests.
     pub proxied: Option<Proxied>,
 }
@@ -72,7 +72,7 @@ impl Dialler {
                     tracing::warn!("the proxy did not connect to {host}:{port}: {cause}");
                     Reason::Proxy
                 })?;
-                return Ok(Upstream { stream, route, proxied });
+                return Ok(Upstream { stream, route: Some(route), proxied });
             }
         };
         let (admitted, refused): (Vec<_>, Vec<_>) = addresses.into_iter().partition(|address| admit(address).is_ok());
@@ -82,7 +82,7 @@ impl Dialler {
         let (stream, address) = first_to_answer(admitted).await.ok_or(Failure::Unreachable)?;
         let route =
             if let Route::Found { .. } = route { Route::Found { private: is_private(address.ip()) } } else { route };
-        Ok(Upstream { stream, route, proxied: None })
+        Ok(Upstream { stream, route: Some(route), proxied: None })
     }
 
     async fn look_up(&self, host: &Host, port: u16) -> Vec<SocketAddr> {

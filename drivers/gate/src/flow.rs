@@ -84,7 +84,13 @@ impl Flow<'_> {
             let socket = tcp.socket();
             while server.flush() && socket.can_recv() {
                 let is_allowed = |host: &Host| policy.decide(host, port).is_ok();
-                let pass = |bytes: &mut [u8]| (bytes.len(), inspector.pass(bytes, &mut server.unsent, &is_allowed));
+                let pass = |bytes: &mut [u8]| match route {
+                    Some(_) => (bytes.len(), inspector.pass(bytes, &mut server.unsent, &is_allowed)),
+                    None => {
+                        server.unsent.extend_from_slice(bytes);
+                        (bytes.len(), Ok(()))
+                    }
+                };
                 socket.recv(pass).ok()?.inspect_err(|objection| self.record(objection)).ok()?;
             }
             server.pass_on_end(socket).await;
@@ -108,8 +114,14 @@ impl Flow<'_> {
         }
     }
 
-    fn still_allowed(&self, policies: &mut Policies, route: Route, inspector: &Inspector) -> Option<Arc<Policy>> {
+    fn still_allowed(
+        &self,
+        policies: &mut Policies,
+        route: Option<Route>,
+        inspector: &Inspector,
+    ) -> Option<Arc<Policy>> {
         let (policy, port) = (policies.borrow_and_update().clone()?, self.ends.remote.port());
+        let Some(route) = route else { return Some(policy) };
         let stays = policy.decide(&self.host, port).is_ok_and(|now| now.covers(route))
             && inspector.last_named().is_none_or(|named| policy.decide(named, port).is_ok());
         stays.then_some(policy)
@@ -126,6 +138,10 @@ impl Flow<'_> {
 
 async fn open(shared: &Shared, policies: &mut Policies, host: &Host, port: u16) -> Result<Upstream, Failure> {
     let policy = policies.wait_for(Option::is_some).await.ok().and_then(|policy| policy.clone()).unwrap_or_default();
+    if let Some(connecting) = shared.neighbours.get().and_then(|neighbours| neighbours.connect(host, port)) {
+        let stream = connecting.await.and_then(crate::neighbours::as_server).ok_or(Failure::Unreachable)?;
+        return Ok(Upstream { stream, route: None, proxied: None });
+    }
     shared.dialler.dial(host, port, policy.decide(host, port)?).await
 }
 

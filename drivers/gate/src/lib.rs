@@ -12,6 +12,7 @@ pub mod fuzz;
 mod inspect;
 mod link;
 mod names;
+mod neighbours;
 mod outbox;
 mod own_host;
 mod own_ports;
@@ -25,6 +26,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+pub use neighbours::Neighbours;
 pub use own_host::Call;
 pub use own_ports::OwnPort;
 pub use policy::{Host, Pattern, Policy, Reason, Route, Rule};
@@ -42,6 +44,7 @@ struct Shared {
     /// Until there is one, connections wait.
     policy: watch::Sender<Option<Arc<Policy>>>,
     names: Mutex<Names>,
+    neighbours: OnceLock<Box<dyn Neighbours>>,
     refusals: Refusals,
     dialler: dial::Dialler,
     own_host: OnceLock<own_host::OwnHost>,
@@ -54,6 +57,7 @@ impl Gate {
         Self(Arc::new(Shared {
             policy: watch::Sender::default(),
             names,
+            neighbours: OnceLock::new(),
             refusals: Refusals::default(),
             dialler: dial::Dialler::new(),
             own_host: OnceLock::new(),
@@ -67,6 +71,11 @@ impl Gate {
             *current = Some(Arc::new(policy));
             differs
         });
+    }
+
+    /// Only the first call counts. It must come before the first policy.
+    pub fn introduce(&self, neighbours: impl Neighbours + 'static) {
+        let _ = self.0.neighbours.set(Box::new(neighbours));
     }
 
     pub fn policy(&self) -> Option<Arc<Policy>> {

@@ -1,10 +1,9 @@
 //! A name at which the daemon itself answers a guest. No rule is needed for it, and none leads there from anywhere else.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::UnixStream;
 use tokio::sync::{mpsc, watch};
 
 use crate::dial::Upstream;
@@ -40,8 +39,6 @@ impl OwnHost {
     pub async fn connect(&self, port: u16, route: Route) -> Option<Upstream> {
         let (ours, stream) = UnixStream::pair().ok()?;
         self.calls.send(Call { port, stream }).await.ok()?;
-        // A flow only reads, writes and shuts down, which any stream socket does.
-        let stream = TcpStream::from_std(OwnedFd::from(ours.into_std().ok()?).into()).ok()?;
-        Some(Upstream { stream, route, proxied: None })
+        Some(Upstream { stream: crate::neighbours::as_server(ours)?, route: Some(route), proxied: None })
     }
 }

@@ -14,7 +14,7 @@ use std::fmt;
 pub use authority::Authority;
 pub use forward::Forward;
 use futures::future::BoxFuture;
-pub use router::{Route, Router};
+pub use router::{Portal, Route, Router};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// A connection to a port of a guest.

@@ -15,7 +15,6 @@ use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use tokio::net::TcpStream;
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::CryptoProvider;
@@ -33,6 +32,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Route {
     /// Such as `port 3000 of the rig dev`.
     pub label: String,
+    pub workspace: String,
     pub port: u16,
     /// The machine's id and its door, or why there is none.
     pub machine: Result<(String, Arc<dyn Door>), String>,
@@ -55,16 +55,49 @@ pub struct Router {
     listeners: [Listener; 2],
 }
 
+/// The router as a browser rig meets it: with no port of the host, and only its own workspace's domains.
+#[derive(Clone)]
+pub struct Portal(Arc<Sites>);
+
+/// The one workspace whose domains a client gets, or with `None` all of them.
+type Scope = Option<Arc<str>>;
+
+impl Site {
+    fn is_in(&self, scope: &Scope) -> bool {
+        scope.as_deref().is_none_or(|workspace| workspace == self.route.workspace)
+    }
+}
+
+impl Portal {
+    pub fn serves(&self, workspace: &str, is_wanted: impl Fn(&str) -> bool) -> bool {
+        self.0
+            .by_domain
+            .lock()
+            .unwrap()
+            .iter()
+            .any(|(domain, site)| site.route.workspace == workspace && is_wanted(domain))
+    }
+
+    pub async fn serve(self, client: impl Line + 'static, is_tls: bool, workspace: String) {
+        let scope = Some(workspace.into());
+        if is_tls { self.0.serve_tls(client, scope).await } else { self.0.serve(client, "http", scope).await }
+    }
+}
+
 impl Router {
     /// `last_ports` are those for HTTP and HTTPS that it had before, if it had any.
     pub async fn start(authority: Authority, last_ports: Option<[u16; 2]>) -> Result<Self> {
         let sites = Arc::new(Sites { authority, by_domain: Mutex::default() });
         let ([http, https], plain, secure) = (last_ports.unwrap_or(USUAL_PORTS), sites.clone(), sites.clone());
         let listeners = [
-            Listener::start(Reach::Loopback, [http], move |client| plain.clone().serve(client, "http")).await?,
-            Listener::start(Reach::Loopback, [https], move |client| secure.clone().serve_tls(client)).await?,
+            Listener::start(Reach::Loopback, [http], move |client| plain.clone().serve(client, "http", None)).await?,
+            Listener::start(Reach::Loopback, [https], move |client| secure.clone().serve_tls(client, None)).await?,
         ];
         Ok(Self { sites, listeners })
+    }
+
+    pub fn portal(&self) -> Portal {
+        Portal(self.sites.clone())
     }
 
     /// For HTTP and HTTPS.
@@ -92,9 +125,9 @@ pub fn provider() -> Arc<CryptoProvider> {
 
 impl Sites {
     /// Only a domain that is served gets a certificate.
-    fn tls_for(&self, domain: &str) -> Option<Arc<ServerConfig>> {
+    fn tls_for(&self, domain: &str, scope: &Scope) -> Option<Arc<ServerConfig>> {
         let (mut sites, now) = (self.by_domain.lock().unwrap(), SystemTime::now());
-        let tls = &mut sites.get_mut(domain)?.tls;
+        let tls = &mut sites.get_mut(domain).filter(|site| site.is_in(scope))?.tls;
         if tls.as_ref().is_none_or(|(issued, _)| is_due_for_renewal(*issued, now)) {
             let made = self.authority.issue(domain, now).and_then(tls_config);
             *tls = Some((now, made.inspect_err(|error| tracing::warn!(domain, "no certificate: {error:#}")).ok()?));
@@ -102,19 +135,19 @@ impl Sites {
         tls.as_ref().map(|(_, config)| config.clone())
     }
 
-    async fn serve_tls(self: Arc<Self>, client: TcpStream) {
+    async fn serve_tls(self: Arc<Self>, client: impl Line + 'static, scope: Scope) {
         let handshake = async {
             let start = LazyConfigAcceptor::new(Default::default(), client).await.ok()?;
-            let config = self.tls_for(start.client_hello().server_name()?)?;
+            let config = self.tls_for(start.client_hello().server_name()?, &scope)?;
             start.into_stream(config).await.ok()
         };
         if let Ok(Some(client)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await {
-            self.serve(client, "https").await;
+            self.serve(client, "https", scope).await;
         }
     }
 
-    async fn serve(self: Arc<Self>, client: impl Line + 'static, scheme: &'static str) {
-        let service = service_fn(move |request| self.clone().respond(request, scheme));
+    async fn serve(self: Arc<Self>, client: impl Line + 'static, scheme: &'static str, scope: Scope) {
+        let service = service_fn(move |request| self.clone().respond(request, scheme, scope.clone()));
         let server = auto::Builder::new(TokioExecutor::new());
         let _ = server.serve_connection_with_upgrades(TokioIo::new(client), service).await;
     }
@@ -123,8 +156,9 @@ impl Sites {
         self: Arc<Self>,
         request: Request<Incoming>,
         scheme: &'static str,
+        scope: Scope,
     ) -> Result<Response<Either<Incoming, Full<Bytes>>>, Infallible> {
-        Ok(match self.pass(request, scheme).await {
+        Ok(match self.pass(request, scheme, &scope).await {
             Ok(answer) => answer.map(Either::Left),
             Err((status, title, advice)) => page(status, &title, &advice).map(Either::Right),
         })
@@ -134,13 +168,15 @@ impl Sites {
         &self,
         mut request: Request<Incoming>,
         scheme: &'static str,
+        scope: &Scope,
     ) -> Result<Response<Incoming>, (StatusCode, String, String)> {
         let from_header = || HostAndPort::try_from(request.headers().get(HOST)?.as_bytes()).ok();
         let asked = request.uri().authority().cloned().or_else(from_header);
         let domain = asked.as_ref().map(|it| it.host().trim_end_matches('.').to_lowercase()).unwrap_or_default();
-        let site = self.by_domain.lock().unwrap().get(&domain).map(|site| (site.route.clone(), site.pool.clone()));
+        let visible = |site: &Site| site.is_in(scope).then(|| (site.route.clone(), site.pool.clone()));
+        let site = self.by_domain.lock().unwrap().get(&domain).and_then(visible);
         let host = asked.and_then(|asked| HeaderValue::from_str(asked.as_str()).ok());
-        let Some(((Route { label, port, machine }, pool), host)) = site.zip(host) else {
+        let Some(((Route { label, port, machine, .. }, pool), host)) = site.zip(host) else {
             let advice = "`rigctl get domains` lists those that are, and `rigctl forward RIG PORT --domain NAME.test` \
                           adds one.";
             return Err((StatusCode::NOT_FOUND, format!("{domain} is not a dev domain"), advice.to_owned()));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
@@ -51,6 +51,8 @@ pub struct Host {
     pub ballast: Ballast,
     pub spares: Spares,
     pub opener: Snapshots,
+    /// That of the dev domains, once a browser has needed it.
+    pub authority: OnceLock<Option<Arc<str>>>,
     pub cache: Cache,
     pub images: Cache,
     pub image_builds: Semaphore,
@@ -81,6 +83,7 @@ impl Qemu {
             rescues: Semaphore::new(RESCUES_AT_ONCE),
             broker: watch::Sender::default(),
             ballast: Ballast::new(home),
+            authority: OnceLock::new(),
             machines,
             snapshots,
             cache,

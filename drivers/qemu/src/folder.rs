@@ -13,7 +13,7 @@ use std::sync::Mutex;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use rigs_crds::{Backend, Size, Surface};
+use rigs_crds::{Backend, Engine, Size, Surface};
 use rigs_driver::Id;
 use rigs_images::{kernel, recipe};
 use rigs_keeper::{Keeper, Stop};
@@ -50,6 +50,8 @@ pub struct Shape {
 #[serde(rename_all = "camelCase")]
 pub struct Build {
     pub surface: Surface,
+    #[serde(default)]
+    pub engine: Option<Engine>,
     pub backend: Backend,
     pub shape: Shape,
     pub arguments: Vec<String>,
@@ -65,12 +67,17 @@ pub struct Build {
 impl Build {
     pub fn new(surface: Surface, backend: Backend, shape: Shape) -> Self {
         let (arguments, survey) = (vm::hardware(backend, shape), ImageSurvey::default());
-        Self { surface, backend, shape, arguments, layers: 1, has_memory: false, survey }
+        Self { surface, engine: None, backend, shape, arguments, layers: 1, has_memory: false, survey }
     }
 
     /// The same disk on today's hardware, with no saved memory.
     pub fn for_cold_boot(&self) -> Self {
-        Self { layers: self.layers, survey: self.survey.clone(), ..Self::new(self.surface, self.backend, self.shape) }
+        Self {
+            engine: self.engine,
+            layers: self.layers,
+            survey: self.survey.clone(),
+            ..Self::new(self.surface, self.backend, self.shape)
+        }
     }
 
     /// The files that a copy shares with its original.

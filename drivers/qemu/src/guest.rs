@@ -212,9 +212,14 @@ impl Guest {
     /// `None` if nothing listens. Beyond the limit of connections at once, waits its turn.
     pub async fn dial(&self, port: u16) -> Option<(Stream, OwnedSemaphorePermit)> {
         let slot = self.dial_slots.clone().acquire_owned().await.ok()?;
-        let mut stream = self.opener.open().await.ok()?;
-        frame::send(&mut stream, &Request::Dial(port)).await.ok()?;
+        let mut stream = self.stream(&Request::Dial(port)).await?;
         (stream.read_u8().await.ok()? == rigs_protocol::DIALLED).then_some((stream, slot))
+    }
+
+    /// For a request after which the stream carries something else than frames.
+    pub async fn stream(&self, request: &Request) -> Option<Stream> {
+        let mut stream = self.opener.open().await.ok()?;
+        frame::send(&mut stream, request).await.ok().map(|()| stream)
     }
 
     /// Sends a request that carries the time.

@@ -34,7 +34,7 @@ impl Host {
     async fn make_image(&self, order: &ImageOrder, folder: &Path, report: &Report) -> Result<()> {
         let ImageOrder { spec, digest, .. } = order;
         let draft = Draft::pull(&spec.from, digest, &self.cache, folder, report).await?;
-        let packages = draft.packages(&spec.packages, spec.baseline())?;
+        let packages = draft.packages(spec)?;
         let draft = draft.pack(folder, report).await?;
         if packages.is_empty() && spec.run.is_empty() {
             return Ok(());

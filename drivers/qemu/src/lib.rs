@@ -4,6 +4,7 @@
 //! Each machine is a [`folder`] that holds all that it needs, a [`vm`] while it runs, and one task that owns both.
 
 mod ballast;
+mod browser;
 mod driver;
 mod folder;
 mod guest;

@@ -193,6 +193,9 @@ async fn hold(
     if claimed.is_empty() {
         clone.guest.run(Exec::new(["true"])).await?;
     }
+    if let Some(engine) = clone.build.engine.filter(|_| claimed.is_empty()) {
+        crate::browser::warm_up(&clone.guest, engine, machines).await?;
+    }
     let reply = tokio::select! {
         biased;
         () = clone.vm.keeper.gone() => None,

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
-use rigs_crds::{Backend, Surface};
+use anyhow::{Context, Result, anyhow, ensure};
+use rigs_crds::{Backend, Engine, RigSpec, Surface};
 use rigs_images::{Cache, Entry, Image, Report, initramfs, kernel, recipe};
 use rigs_keeper::{Keeper, Stop};
 use rigs_packages::{ImageSurvey, SURVEY_SCRIPT};
@@ -31,13 +31,15 @@ const WARM_UP: &str = "cat /dev/null; env true; ls -l / | head -1 | grep . ; bas
 pub struct Kind {
     pub image: Image,
     surface: Surface,
+    engine: Option<Engine>,
     backend: Backend,
     shape: Shape,
 }
 
 impl Kind {
-    pub fn of(image: Image, surface: Surface, backend: Backend, shape: Shape) -> Self {
-        Self { image, surface, backend, shape: Shape { disk: shape.disk.min(LARGEST_DISK), ..shape } }
+    pub fn of(image: Image, spec: &RigSpec, backend: Backend, shape: Shape) -> Self {
+        let (surface, engine) = (spec.surface, spec.engine());
+        Self { image, surface, engine, backend, shape: Shape { disk: shape.disk.min(LARGEST_DISK), ..shape } }
     }
 }
 
@@ -62,9 +64,11 @@ impl Template {
         scratch.pin(kernel.path(), &[kernel::FILE, kernel::MODULES_FILE]).await?;
         scratch.pin(image.path(), &[recipe::FILE]).await?;
 
-        let build = Build::new(kind.surface, kind.backend, kind.shape);
+        let build = Build { engine: kind.engine, ..Build::new(kind.surface, kind.backend, kind.shape) };
+        let browser = kind.engine.map(rigs_browser::fingerprint).unwrap_or_default();
         let recipe = format!("{FORMAT} {build:?} {} {WARM_UP} {SURVEY_SCRIPT}", vm::kernel_options(kind.backend));
-        let inputs = [recipe, qemu.version.clone(), host::cpu_description(), kernel.digest()?, image.digest()?];
+        let inputs =
+            [recipe, browser, qemu.version.clone(), host::cpu_description(), kernel.digest()?, image.digest()?];
         let inputs: Vec<_> = inputs.iter().map(String::as_bytes).chain([initramfs::AGENT]).collect();
         let make = async |target: PathBuf| {
             report("booting the image once, to make its template".into());
@@ -107,6 +111,11 @@ async fn make(qemu: &Hypervisor, machines: &Folder, image: &Folder, mut build: B
     let ending = guest.run(Exec::new(["/bin/sh", "-c", WARM_UP])).await?;
     let why = ending.complaint().map_or(format!("status {}", ending.exit_code()), |it| format!("{it:.200}"));
     ensure!(ending == Ending::Exited(0), "the image cannot run its shell: {why}");
+    if let Some(engine) = build.engine {
+        crate::browser::install(&guest, engine)
+            .await
+            .map_err(|error| anyhow!(vm::with_last_lines(format!("{error:#}"), &scratch)))?;
+    }
     vm.pause().await?;
     vm.save(&target.file(STATE), |_, _| Ok(true)).await?;
     Keeper::stop_in(scratch.path(), Stop::Now).await?;

@@ -3,12 +3,13 @@
 //! A surface's verbs are one enum that implements [`Verbs`]. From that type alone come their parsing, their schema,
 //! their classes, whether each observes or mutates, and what the audit log may hold of them.
 
+pub mod browser;
 pub mod fence;
 mod redacted;
 mod schema;
 pub mod terminal;
 
-pub use redacted::{Content, Variables};
+pub use redacted::{Content, Typed, Variables};
 use rigs_crds::{ActionClass, Surface};
 pub use schema::{flat_fields, flat_schema, verb_schemas};
 use schemars::JsonSchema;
@@ -39,8 +40,15 @@ pub trait Verbs: DeserializeOwned + Serialize + JsonSchema {
     const TOOL: &str;
     const SURFACE: Surface;
     const CLASSES: &[ActionClass];
+    /// Those that the tool's description explains once, and not for each verb.
+    const COMMON_FIELDS: &[&str] = &[];
 
     fn effect(&self) -> Effect;
+
+    /// The [`Typed`] text of the field `text`, for the audit log's keyed hash.
+    fn typed(&self) -> Option<&str> {
+        None
+    }
 
     /// Reads `{"action": VERB, FIELD: VALUE, …}`. The error names the field.
     fn parse(action: &Value) -> Result<Self, String> {

@@ -17,6 +17,18 @@ impl Serialize for Content {
     }
 }
 
+/// What is typed into a rig. Only its length is written, and the chokepoint adds a keyed hash.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
+#[serde(transparent)]
+pub struct Typed(pub String);
+
+impl Serialize for Typed {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map([("length", self.0.chars().count())])
+    }
+}
+
 /// Only their names are written.
 #[derive(Default, Deserialize, JsonSchema)]
 #[schemars(inline)]

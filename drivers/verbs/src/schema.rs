@@ -29,8 +29,9 @@ pub fn flat_schema<V: Verbs>() -> (String, Map<String, Value>) {
             |name: &str| schema["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
         let mut fields: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
         fields.sort_by_key(|(name, _)| !is_required(name));
+        let own = fields.iter().filter(|(name, _)| !V::COMMON_FIELDS.contains(&name.as_str()));
         let signature: Vec<_> =
-            fields.iter().map(|(name, _)| format!("{name}{}", if is_required(name) { "" } else { "?" })).collect();
+            own.map(|(name, _)| format!("{name}{}", if is_required(name) { "" } else { "?" })).collect();
         lines.push(format!("{verb}({}): {description}", signature.join(",")));
         names.push(verb);
         properties.extend(fields.into_iter().map(|(name, field)| (name.clone(), compact(field))));

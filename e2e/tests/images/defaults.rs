@@ -33,6 +33,14 @@ fn a_person_chooses_an_agents_image_for_a_conversation_or_for_the_workspace() {
 }
 
 #[test]
+fn a_chromium_default_with_no_browser_and_no_apt_says_what_it_lacks() {
+    let (home, registry) = (Home::with_own_cache(), registry());
+    home.apply(&policy("chromium", &registry.name("app:1"))).ok();
+    assert_mentions(&home.rigctl("open browser").fails_with(1), &["needs chromium, certutil and pulseaudio"]);
+    assert_eq!(home.get("images")["items"][0]["spec"]["browser"], true);
+}
+
+#[test]
 fn a_default_that_is_not_in_a_registry_is_refused_when_it_is_written() {
     let home = Home::new();
     for field in ["terminal", "chromium"] {

@@ -25,6 +25,7 @@ pub fn run() -> Result<()> {
         ["ssh", ref arguments @ ..] => guest::ssh(arguments, out),
         ["read", path, offset] => read(&expand(path), offset.parse()?, out).with_context(|| path.to_owned()),
         ["write", path, length] => write(&expand(path), length.parse()?).with_context(|| path.to_owned()),
+        ["websocket", port, path] => crate::browser::bridge(port.parse()?, path, out),
         _ => bail!("usage: agent pack SOURCE | unpack DESTINATION NAME | read PATH OFFSET | write PATH LENGTH"),
     }
 }

@@ -133,7 +133,7 @@ fn start(agent: &Rc<Agent>, label: &str, job: &Job) -> Result<(Process, JoinHand
 }
 
 /// Whole lines only, so that two services never share one.
-async fn log_lines(agent: Rc<Agent>, prefix: String, output: Descriptor) {
+pub async fn log_lines(agent: Rc<Agent>, prefix: String, output: Descriptor) {
     let (mut chunk, mut line) = (Vec::with_capacity(LONGEST_LINE), Vec::new());
     let mut open = true;
     while open {
@@ -153,7 +153,7 @@ async fn log_lines(agent: Rc<Agent>, prefix: String, output: Descriptor) {
     }
 }
 
-fn describe(ending: &Ending) -> String {
+pub fn describe(ending: &Ending) -> String {
     match ending.complaint() {
         Some(complaint) => format!("failed: {complaint}"),
         None => format!("ended with status {}", ending.exit_code()),

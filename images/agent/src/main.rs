@@ -2,6 +2,7 @@
 
 mod account;
 mod boot;
+mod browser;
 mod builtin;
 mod changes;
 mod descriptor;
@@ -33,6 +34,7 @@ struct Agent {
     processes: process::Processes,
     keeper: keeper::Keeper,
     jobs: jobs::Jobs,
+    browser: browser::Browser,
 }
 
 fn main() -> ExitCode {
@@ -60,6 +62,8 @@ fn init() -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     tokio::task::LocalSet::new().block_on(&runtime, async {
         let (processes, keeper) = (process::Processes::start()?, keeper::Keeper::start()?);
-        session::serve(Rc::new(Agent { processes, keeper, jobs: jobs::Jobs::default() })).await
+        let agent = Rc::new(Agent { processes, keeper, jobs: Default::default(), browser: Default::default() });
+        browser::start_if_installed(&agent)?;
+        session::serve(agent).await
     })
 }

@@ -68,6 +68,8 @@ async fn request(agent: Rc<Agent>, stream: mux::Stream) -> io::Result<()> {
             ports = ports::changed(&agent.processes, known) => return reply(&mut writer, Ok(ports)).await,
             _hang_up = frames.next() => return Ok(()),
         },
+        Request::AttachBrowser => return agent.browser.attach(frames.into_inner(), writer).await,
+        Request::InstallBrowser(files) => crate::browser::install(&agent, &files),
         Request::EndStaleConnections => stale::end_connections(),
         Request::Furnish { authorities, files } => network::furnish(&authorities, &files),
         Request::Identify { identity, entropy, now } => identity::assume(&identity, entropy, now),

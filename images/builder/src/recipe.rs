@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
+use rigs_crds::Engine;
 use rigs_platform::{arch, programs};
 use tokio::process::Command;
 
@@ -44,7 +45,31 @@ pub const TERMINAL: Recipe = Recipe {
     finish: include_str!("../recipes/terminal.sh"),
 };
 
-pub const ALL: &[&Recipe] = &[&TERMINAL];
+pub const ALL: &[&Recipe] =
+    &[&TERMINAL, built_in(Some(Engine::Chromium)), built_in(Some(Engine::Firefox)), built_in(Some(Engine::Webkit))];
+
+macro_rules! browser {
+    ($engine:literal) => {
+        Recipe {
+            name: $engine,
+            packages: concat!(
+                include_str!("../recipes/browser.packages"),
+                include_str!(concat!("../recipes/", $engine, ".packages"))
+            ),
+            finish: include_str!("../recipes/browser.sh"),
+        }
+    };
+}
+
+/// The image of a browser with this engine, or with none that of a terminal.
+pub const fn built_in(engine: Option<Engine>) -> &'static Recipe {
+    match engine {
+        None => &TERMINAL,
+        Some(Engine::Chromium) => &browser!("chromium"),
+        Some(Engine::Firefox) => &browser!("firefox"),
+        Some(Engine::Webkit) => &browser!("webkit"),
+    }
+}
 
 impl Recipe {
     fn options(&self) -> Vec<String> {

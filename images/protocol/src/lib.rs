@@ -3,6 +3,7 @@
 //! A [`handshake`] starts a session, a [`mux`] carries its streams, and each stream opens with one [`Request`] in a
 //! [`frame`]. The host reads everything from a guest as hostile: every length is bounded and every parse can fail.
 
+pub mod browser;
 pub mod exec;
 pub mod files;
 pub mod frame;

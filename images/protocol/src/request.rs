@@ -50,6 +50,10 @@ pub enum Request {
     MakeWorktree(String),
     /// Makes the guest find out which of its connections the gate no longer has.
     EndStaleConnections,
+    /// Writes these files to [`crate::browser::FOLDER`], and runs the browser from now on, after a restart too.
+    InstallBrowser(BTreeMap<String, String>),
+    /// The stream goes on with [`crate::browser`]'s messages, until it or another one like it takes its place.
+    AttachBrowser,
 }
 
 /// The answer to a request; the error is a sentence for the user.

@@ -1,96 +1,23 @@
-//! Carrying out `terminal_use`: one action or a batch, from its JSON to its answer.
+//! Carrying out `terminal_use`.
 
 mod commands;
-mod files;
+pub mod files;
 mod ports;
 mod worktree;
 
-use std::time::Duration;
-
 use kube::ResourceExt;
-use rigs_access::Principal;
 use rigs_verbs::terminal::Terminal;
-use rigs_verbs::{Effect, Verbs};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::Chokepoint;
 use crate::chokepoint::Intent;
 use crate::pass::Pass;
 use crate::refusal::{Code, Refusal};
 use crate::target::Target;
-
-/// Long enough for an image to be built. The caller can hang up sooner.
-pub const PATIENCE: Duration = Duration::from_secs(15 * 60);
-pub const BATCH_LIMIT: usize = 100;
-
-/// A verb's result.
-struct Done {
-    /// For a model: it stands alone, and what came from the rig is fenced.
-    text: String,
-    fields: Value,
-}
+use crate::verbs::{Done, PATIENCE};
 
 impl Chokepoint {
-    pub(crate) async fn use_terminal(&self, who: &Principal, target: &Target, sent: &Value) -> Result<Value, Refusal> {
-        let action = match Terminal::parse(sent) {
-            Ok(action) => action,
-            Err(complaint) => {
-                let (refusal, intent) =
-                    (Code::InvalidAction.because(complaint), Intent::plain("invalid", Effect::Observes));
-                return Err(match self.locate(who, target).await {
-                    Ok(Some(rig)) => self.record_refusal(who, &rig, &intent, refusal).await,
-                    _ => refusal,
-                });
-            }
-        };
-        let intent = Intent::of(&action, sent);
-        let target = match (&action, target) {
-            (Terminal::Fetch {}, Target::Named(named)) => match self.fetch_if_closed(who, named, &intent).await? {
-                Ok(answer) => return Ok(answer),
-                Err(live) => &Target::Named(live),
-            },
-            _ => target,
-        };
-        let pass = self.pass(who, target, &intent, PATIENCE).await?;
-        let done = self.carry_out(&pass, action, &intent).await;
-        let (mut notices, refusals) = (pass.notices(), pass.refusals());
-        let mut notes: String = notices.iter().map(|notice| format!("Note: {notice}.\n")).collect();
-        if let Some(refusals) = refusals {
-            // The guest chose the names in it.
-            let fenced = rigs_verbs::fence::around(&refusals);
-            notes += &format!("Note: connections were refused. To ask for a host, use rig_request_access.\n{fenced}\n");
-            notices.push(refusals);
-        }
-        match done {
-            Ok(Done { text, mut fields }) => {
-                (fields["ok"], fields["seq"], fields["rig"]) =
-                    (json!(true), json!(pass.seq), json!(pass.rig.name_any()));
-                fields["text"] = (notes + &text).into();
-                if !notices.is_empty() {
-                    fields["notice"] = notices.join("\n").into();
-                }
-                Ok(fields)
-            }
-            Err(refusal) => Err(Refusal { seq: Some(pass.seq), message: notes + &refusal.message, ..refusal }),
-        }
-    }
-
-    /// Stops at the first action that fails, and at a command that exits with another status than 0.
-    pub(crate) async fn use_terminal_in_turn(&self, who: &Principal, target: &Target, batch: &[Value]) -> Vec<Value> {
-        let mut answers = Vec::new();
-        for action in batch {
-            let answer = self.use_terminal(who, target, action).await.unwrap_or_else(|refusal| refusal.to_json());
-            let failed = answer["ok"] != true
-                || action["action"] == "exec" && answer["exitCode"].as_u64().is_some_and(|code| code != 0);
-            answers.push(answer);
-            if failed {
-                break;
-            }
-        }
-        answers
-    }
-
-    async fn carry_out(&self, pass: &Pass, action: Terminal, intent: &Intent) -> Result<Done, Refusal> {
+    pub(crate) async fn carry_out(&self, pass: &Pass, action: Terminal, intent: &Intent) -> Result<Done, Refusal> {
         match action {
             Terminal::Exec { command, cwd, env, user, stdin, timeout, background } => {
                 let shell = rigs_protocol::exec::Exec::new(["/bin/sh", "-c", &command.0]);

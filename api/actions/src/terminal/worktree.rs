@@ -74,7 +74,7 @@ impl Chokepoint {
     }
 
     /// The name of the live rig that a name or an id stands for, or else the answer from what was rescued.
-    pub(super) async fn fetch_if_closed(
+    pub(crate) async fn fetch_if_closed(
         &self,
         who: &Principal,
         named: &Named,

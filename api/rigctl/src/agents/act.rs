@@ -1,5 +1,6 @@
 //! `rigctl act`. Whatever goes wrong with the action, the answer is JSON on standard output.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -16,6 +17,9 @@ pub struct Act {
     /// Such as '{"action": "exec", "command": "ls"}', an array of those, or - for standard input
     #[arg(value_name = "JSON")]
     action: String,
+    /// Save the last picture in this file, and print none
+    #[arg(long, value_name = "PICTURE")]
+    out: Option<PathBuf>,
 }
 
 impl Act {
@@ -27,7 +31,15 @@ impl Act {
         // Some editors save a byte-order mark.
         let action = action.trim_start_matches('\u{feff}').to_owned();
         let (session, asked) = (global.connect().await?, serde_json::from_str::<Value>(&action).ok());
-        let answer = session.client.act(&rig_path(&session.workspace, &self.rig, "actions"), action.into()).await?;
+        let mut answer = session.client.act(&rig_path(&session.workspace, &self.rig, "actions"), action.into()).await?;
+        if let Some(path) = &self.out {
+            let results = match &mut answer {
+                Value::Array(batch) => batch,
+                one => std::slice::from_mut(one),
+            };
+            let mut pictured = results.iter_mut().filter(|result| result["image"].is_string());
+            pictured.try_for_each(|result| super::screenshot::save(result, path))?;
+        }
         let results = answer.as_array().map_or(std::slice::from_ref(&answer), Vec::as_slice);
         let all_ran = asked.as_ref().and_then(Value::as_array).is_none_or(|batch| batch.len() == results.len());
         terminal::print(format_args!("{}\n", terminal::printable_json(&answer.to_string())))?;

@@ -34,7 +34,7 @@ impl Mcp {
         // A token that is held to a conversation has one already.
         let given = self.conversation.or(me.conversation.filter(|own| *own != me.name));
         let conversation = given.clone().unwrap_or_else(|| format!("mcp-{}", random_hex(8)));
-        if let Some(name) = image::named(&session, self.image).await? {
+        if let Some(name) = image::named(&session, self.image, rigs_crds::Surface::Terminal).await? {
             image::give_to_conversation(&session, &conversation, name).await?;
         }
         let agent =

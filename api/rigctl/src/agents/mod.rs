@@ -4,6 +4,7 @@ mod act;
 mod approvals;
 mod audit;
 mod mcp;
+mod screenshot;
 mod token;
 
 use std::process::ExitCode;
@@ -23,6 +24,8 @@ pub enum Command {
     Mcp(mcp::Mcp),
     /// Take an action that is given as JSON, or a batch of them
     Act(act::Act),
+    /// Save a picture of a rig's screen, and print its path
+    Screenshot(screenshot::Screenshot),
     /// Take control of a rig: until you release it, everyone else can only observe
     Take { rig: String },
     /// Release control of a rig
@@ -45,6 +48,7 @@ impl Command {
         match self {
             Self::Act(command) => return command.run(global).await,
             Self::Mcp(command) => command.run(global).await,
+            Self::Screenshot(command) => command.run(global).await,
             Self::Take { rig } => control(global, &rig, "take", "taken").await,
             Self::Release { rig } => control(global, &rig, "release", "released").await,
             Self::Audit(command) => command.run(global).await,

@@ -108,7 +108,7 @@ impl Variable {
 
 impl Wishes {
     pub async fn record(self, session: &Session, surface: Surface) -> Result<Rig> {
-        let image = super::image::named(session, self.image).await?;
+        let image = super::image::named(session, self.image, surface).await?;
         let resources = Resources { memory: self.memory, cpus: self.cpus, disk: self.disk };
         let worktree = self.worktree.as_deref().map(super::worktree::absolute).transpose()?;
         let spec = RigSpec {

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use rigs_browser::{Browser, Setting};
+use rigs_crds::RigSpec;
 use rigs_driver::{SleepCause, State};
 use rigs_protocol::exec::{Ending, Exec};
 use rigs_protocol::{Activity, Request};
@@ -108,6 +110,13 @@ impl Lease {
 
     pub(super) fn machine(&self) -> &Machine {
         &self.user.0
+    }
+
+    /// `None` unless the rig is a browser.
+    pub fn browser(&self, spec: &RigSpec) -> Option<(&Browser, Setting)> {
+        let (Machine { browser, host, .. }, engine) = (&*self.user.0, spec.engine()?);
+        let authority = host.authority.get_or_init(|| crate::browser::authority(&host.machines)).clone();
+        Some((browser, crate::browser::setting(&self.guest, engine, spec.display, authority)))
     }
 
     pub fn gate(&self) -> &rigs_gate::Gate {

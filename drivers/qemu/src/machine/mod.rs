@@ -31,6 +31,7 @@ pub struct Machine {
     orders: mpsc::UnboundedSender<Order>,
     doomed: CancellationToken,
     wiring: network::Wiring,
+    browser: rigs_browser::Browser,
 }
 
 struct Status {
@@ -76,7 +77,8 @@ impl Machine {
         let _ = orders.send(first);
         let (folder, status) = (host.machines.child(&id), watch::Sender::new(status));
         let (doomed, wiring) = (CancellationToken::new(), network::Wiring::new(&folder));
-        let machine = Arc::new(Self { id, folder, host: host.clone(), status, orders, doomed, wiring });
+        let browser = rigs_browser::Browser::default();
+        let machine = Arc::new(Self { id, folder, host: host.clone(), status, orders, doomed, wiring, browser });
         tokio::spawn(task::run(machine.clone(), inbox));
         machine
     }

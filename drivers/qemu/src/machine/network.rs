@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -42,13 +43,14 @@ pub struct Wiring {
     registries: Mutex<Option<Arc<[Registry]>>>,
     listening: Mutex<Option<Vec<u16>>>,
     pub forges: Mutex<Vec<Forge>>,
+    is_browser: AtomicBool,
 }
 
 impl Wiring {
     pub fn new(folder: &Folder) -> Self {
         let gate = Gate::new(folder.file(NAMES));
-        let (plugged, of_image, registries, listening, forges) = Default::default();
-        Self { gate, plugged, of_image, registries, listening, forges }
+        let (plugged, of_image, registries, listening, forges, is_browser) = Default::default();
+        Self { gate, plugged, of_image, registries, listening, forges, is_browser }
     }
 }
 
@@ -62,6 +64,7 @@ impl Machine {
 
     /// Connects the gate to this hypervisor, unless it is connected to it already.
     pub(super) fn plug_in(&self, build: &Build, pid: Option<u32>) {
+        self.wiring.is_browser.store(build.engine.is_some(), Ordering::Relaxed);
         let mut plugged = self.wiring.plugged.lock().unwrap();
         if plugged.as_ref().map(|(pid, _)| *pid) != pid {
             *plugged = pid.map(|pid| {
@@ -115,6 +118,9 @@ impl Machine {
             // It also leaves a new guest to its first command.
             sleep(PAUSE).await;
             let _ = guest.ask_patiently::<()>(&Request::EndStaleConnections).await;
+            if self.wiring.is_browser.load(Ordering::Relaxed) {
+                guest.ended().await;
+            }
             let known = || Request::Ports(self.wiring.listening.lock().unwrap().clone());
             while let Ok(Ok(ports)) = guest.ask_patiently::<BTreeSet<u16>>(&known()).await {
                 let ports = ports.into_iter().filter(|port| *port != 0).take(MAX_PORTS).collect();
@@ -149,6 +155,9 @@ impl Door for Entrance {
                 LeaseError::HeldAsleep => unavailable("the rig is asleep, as its spec asks; `rigctl wake` wakes it"),
                 LeaseError::Unavailable(cause) => DialError::Unavailable(cause),
             })?;
+            if self.0.wiring.is_browser.load(Ordering::Relaxed) {
+                return Err(unavailable("a browser's ports are for its automation, and are never forwarded"));
+            }
             let (stream, _slot) = lease.guest.dial(port).await.ok_or(DialError::NotListening)?;
             Ok(Box::new(Traffic { stream, machine: self.0.clone(), _slot }) as Box<dyn Line>)
         };

@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use rigs_crds::{Backend, RigSpec, Size, Surface};
+use rigs_crds::{Backend, Engine, RigSpec, Size, Surface};
 use rigs_driver::{Blueprint, Depth, Id, State};
 use rigs_images::recipe::{self, Recipe};
 use rigs_images::{Image, Report};
@@ -30,13 +30,19 @@ pub fn shape(spec: &RigSpec) -> Shape {
 }
 
 /// What a rig boots unless it has a custom image.
-fn built_in(_spec: &RigSpec) -> &'static Recipe {
-    &recipe::TERMINAL
+fn built_in(spec: &RigSpec) -> &'static Recipe {
+    recipe::built_in(spec.engine())
 }
 
 fn check_supported(spec: &RigSpec) -> Result<()> {
-    ensure!(spec.surface == Surface::Terminal, "this version opens terminals only, not `{}` rigs", spec.surface);
-    ensure!(spec.image.is_none() || spec.surface == Surface::Terminal, "only a terminal boots a custom image yet");
+    let is_built = matches!(spec.surface, Surface::Terminal | Surface::Browser);
+    ensure!(is_built, "this version opens terminals and browsers only, not `{}` rigs", spec.surface);
+    let is_customisable = spec.engine().is_none_or(|engine| engine == Engine::Chromium);
+    ensure!(
+        spec.image.is_none() || is_customisable,
+        "of the browsers only Chromium boots a custom image; remove `image`"
+    );
+    ensure!(spec.worktree.is_none() || spec.engine().is_none(), "a browser takes no worktree; give it to a terminal");
     let host_memory = rigs_platform::host::memory_bytes();
     ensure!(spec.memory().bytes() <= host_memory, "the host has only {}Mi of memory; ask for less", host_memory >> 20);
     Ok(())
@@ -55,7 +61,7 @@ impl Task {
             Some(snapshot) => from_snapshot(host, &qemu, snapshot, &spec, &owner.name, allow_emulation).await?,
             None => {
                 let image = image.map_or(Image::BuiltIn(built_in(&spec)), |id| host.custom_image(&id));
-                let kind = Kind::of(image, spec.surface, backend, shape);
+                let kind = Kind::of(image, &spec, backend, shape);
                 (host.spares.take(&kind, &qemu, &owner.name, &report).await?, None)
             }
         };
@@ -194,6 +200,9 @@ async fn from_snapshot(
     {
         let [memory, disk] = [has.memory, has.disk].map(Size::from_bytes);
         bail!("the snapshot has {memory} of memory, {} CPUs and a {disk} disk; only the disk can grow", has.cpus);
+    }
+    if let Some(engine) = build.engine.filter(|engine| spec.engine() != Some(*engine)) {
+        bail!("the snapshot is of {engine}; set `engine: {engine}`");
     }
     ensure!(allow_emulation || build.backend != Backend::QemuTcg, "the snapshot is emulated; pass --allow-emulation");
     let (clone, cold) =

@@ -44,8 +44,13 @@ fn board(backend: Backend, shape: Shape) -> Vec<String> {
     let processor = match backend {
         Backend::QemuKvm => "-accel kvm -cpu host".to_owned(),
         Backend::QemuHvf => "-accel hvf -cpu host".to_owned(),
-        // The cache of translated code is resident, and would otherwise grow to a gigabyte.
-        _ => format!("-accel tcg,thread=multi,tb-size=128 -cpu {}", arch::EMULATED_CPU),
+        // The cache of translated code is resident, and would otherwise grow to a gigabyte. A browser that
+        // overflows it spends its time on being translated again, so it grows with the guest.
+        _ => format!(
+            "-accel tcg,thread=multi,tb-size={} -cpu {}",
+            (shape.memory >> 21).clamp(256, 1280) - 128,
+            arch::EMULATED_CPU
+        ),
     };
     let (machine, cpus, mebibytes) = (arch::MACHINE, shape.cpus, shape.memory >> 20);
     words(&format!("{processor} -machine {machine},memory-backend={RAM} -smp {cpus} -m {mebibytes}")).collect()

@@ -1,6 +1,7 @@
 //! Which packages a custom image needs: those that its record names, and the tools of the baseline that it lacks.
 
 use anyhow::{Result, ensure};
+use rigs_crds::RigImageSpec;
 
 use super::Draft;
 
@@ -33,11 +34,19 @@ const TOOLS: [(&str, &str); 19] = [
     ("ps", "procps"),
 ];
 
+const OF_A_BROWSER: [(&str, &str); 4] = [
+    ("/usr/sbin/update-ca-certificates", "ca-certificates"),
+    ("chromium", "chromium dbus-x11 fonts-liberation fonts-wqy-microhei fonts-noto-color-emoji"),
+    ("certutil", "libnss3-tools"),
+    ("pulseaudio", "pulseaudio"),
+];
+
 impl Draft {
-    pub fn packages(&self, named: &[String], with_baseline: bool) -> Result<Vec<String>> {
-        let has_apt = self.has("apt-get");
+    pub fn packages(&self, spec: &RigImageSpec) -> Result<Vec<String>> {
+        let (named, with_baseline, has_apt) = (&spec.packages, spec.baseline(), self.has("apt-get"));
+        let tools = if spec.browser == Some(true) { &OF_A_BROWSER[..] } else { &TOOLS };
         ensure!(has_apt || named.is_empty(), "`packages` needs apt, and the image has none; install them in `run`");
-        let missing = TOOLS.iter().filter(|(sign, _)| with_baseline && has_apt && !self.has(sign));
+        let missing = tools.iter().filter(|(sign, _)| with_baseline && has_apt && !self.has(sign));
         let missing = missing.flat_map(|(_, packages)| packages.split(' ')).map(String::from);
         Ok(missing.chain(named.iter().cloned()).collect())
     }

@@ -2,13 +2,13 @@
 
 use anyhow::{Result, anyhow, ensure};
 use http::StatusCode;
-use rigs_crds::{Conversation, ConversationSpec, Kind, RigImage, is_image_reference, is_name};
+use rigs_crds::{Conversation, ConversationSpec, Kind, RigImage, Surface, is_image_reference, is_name};
 use serde_json::{Value, json};
 
 use crate::session::Session;
 
 /// The name of the RigImage that the flag stands for. A reference gets a record when it is first used.
-pub async fn named(session: &Session, flag: Option<String>) -> Result<Option<String>> {
+pub async fn named(session: &Session, flag: Option<String>, surface: Surface) -> Result<Option<String>> {
     let (Some(text), kind) = (flag, Kind::of::<RigImage>()) else { return Ok(None) };
     let images = session.records(kind);
     // A mistyped name must not pull a stranger's image.
@@ -22,7 +22,7 @@ pub async fn named(session: &Session, flag: Option<String>) -> Result<Option<Str
         };
     }
     ensure!(is_image_reference(&text), "--image takes a RigImage, or an image in a registry such as ubuntu:24.04");
-    let wanted = rigs_controllers::image_from(&text);
+    let wanted = rigs_controllers::image_from(&text, surface);
     match images.create(&wanted).await {
         Err(error) if error.status() != Some(StatusCode::CONFLICT) => Err(error.into()),
         _ => Ok(wanted.metadata.name),

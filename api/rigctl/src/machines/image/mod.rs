@@ -47,13 +47,15 @@ impl Image {
             Self::Import(command) => return command.run(global).await,
             Self::Prune => return inventory::prune(),
         };
-        ensure!(surface == Surface::Terminal && engine.is_none(), "this version has only the `terminal` image");
+        ensure!(matches!(surface, Surface::Terminal | Surface::Browser), "this version has no `{surface}` image");
+        ensure!(surface == Surface::Browser || engine.is_none(), "only a browser has an engine; remove --engine");
+        let recipe = recipe::built_in((surface == Surface::Browser).then(|| engine.unwrap_or_default()));
         let cache = Cache::new(&Home::from_env()?.cache);
         let image = with_progress(async |report| {
             kernel::kernel(&cache, report).await?;
-            recipe::TERMINAL.image(&cache, report).await
+            recipe.image(&cache, report).await
         });
-        terminal::print(format_args!("{surface} {}\n", image.await?.digest()?))
+        terminal::print(format_args!("{} {}\n", recipe.name, image.await?.digest()?))
     }
 }
 

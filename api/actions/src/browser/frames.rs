@@ -1,0 +1,64 @@
+//! The human lane over HTTP: a stream of pictures, which an `<img>` can show as it is.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::StreamExt;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use rigs_access::Principal;
+use rigs_crds::Display;
+use rigs_qemu::Lease;
+use rigs_verbs::Effect;
+use serde::Deserialize;
+
+use crate::Chokepoint;
+use crate::chokepoint::Intent;
+use crate::refusal::Refusal;
+use crate::target::{Named, Target};
+use crate::verbs::PATIENCE;
+
+/// The most that the viewer can show.
+#[derive(Deserialize)]
+pub struct Window {
+    width: Option<u32>,
+    height: Option<u32>,
+}
+
+pub async fn frames(
+    State(door): State<Chokepoint>,
+    Extension(who): Extension<Principal>,
+    Path(named): Path<Named>,
+    Query(window): Query<Window>,
+) -> Result<Response, Refusal> {
+    let pass = door.pass(&who, &Target::Named(named), &Intent::plain("watch", Effect::Observes), PATIENCE).await?;
+    let [width, height] = [window.width, window.height].map(|side| side.unwrap_or(u32::MAX).max(1));
+    let watching = async |lease: &Lease| {
+        let (browser, setting) = lease.browser(&pass.rig.spec).ok_or_else(super::not_a_browser)?;
+        match browser.frames(&setting, Display { width, height }).await {
+            Ok(frames) => Ok(frames),
+            Err(error) => Err(super::refusal_for(error, lease).await),
+        }
+    };
+    let frames = pass.throughout(watching).await?.take_until(who.revoked());
+    // The guest cannot know the boundary, so it cannot add a part of its own kind.
+    let boundary = hex::encode(ring::hmac::sign(
+        &door.key,
+        format!("frames {} {}", rigs_controllers::id_of(&pass.rig), pass.seq).as_bytes(),
+    ));
+    let content_type = format!("multipart/x-mixed-replace; boundary={boundary}");
+    let parts = frames.map(move |frame: Arc<rigs_browser::Picture>| {
+        // A viewer counts as use of the rig.
+        let _held = &pass;
+        let picture = BASE64_STANDARD.decode(&frame.base64).unwrap_or_default();
+        let head =
+            format!("--{boundary}\r\nContent-Type: {}\r\nContent-Length: {}\r\n\r\n", frame.media_type, picture.len());
+        Ok::<_, Infallible>([head.as_bytes(), &picture, b"\r\n"].concat())
+    });
+    let headers = [(CONTENT_TYPE, &*content_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    Ok((headers, Body::from_stream(parts)).into_response())
+}

@@ -1,0 +1,14 @@
+# shellcheck shell=sh
+# Makes the running browser trust the host's certificate authorities, and $AUTHORITY, that of its dev domains.
+set -eu
+printf %s "$AUTHORITY" >>/etc/ssl/certs/ca-certificates.crt
+
+# WebKit reads that bundle. The others have a database.
+for database in /home/rig/.pki/nssdb /home/rig/profile; do
+    [ -e "$database/cert9.db" ] || continue
+    mkdir -p /run/rigs/trust
+    cd /run/rigs/trust
+    printf %s "$AUTHORITY" | cat /run/rigs/host-authorities.crt - |
+        awk '/BEGIN/ { n++; print "-A -n rigs-" n " -t C,, -a -i " n >"batch" } n { print >n }'
+    certutil -B -d "sql:$database" -i batch
+done
