@@ -1,9 +1,11 @@
 //! Firefox, over WebDriver BiDi.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::{Frame, Input, JPEG, JPEG_QUALITY, Navigation, Protocol, Recovery, World, actions, end_of_history};
 use crate::Picture;
@@ -36,6 +38,8 @@ impl Bidi {
 #[async_trait]
 impl Protocol for Bidi {
     async fn begin(&self) -> Result<()> {
+        // The command that starts the session cannot be repeated, so it waits until one that can has been answered.
+        while timeout(Duration::from_secs(10), self.0.call("session.status", json!({}))).await.is_err() {}
         let prompts = json!({"default": "ignore", "beforeUnload": "accept"});
         let session = json!({"capabilities": {"alwaysMatch": {"unhandledPromptBehavior": prompts}}});
         // If an earlier daemon got this far, the session is there already, and the next command tells.

@@ -108,7 +108,7 @@ impl Bare {
         value.as_str().unwrap().to_owned()
     }
 
-    fn click(&mut self) {
+    fn click(&mut self) -> Value {
         let [x, y]: [i64; 2] = serde_json::from_str(&self.evaluate(MIDDLE)).unwrap();
         let steps = json!([{"type": "pointerMove", "x": x, "y": y}, {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}]);
         let actions = json!({"context": self.memo["current"], "actions": [{"type": "pointer", "id": "pointer", "actions": steps}]});
@@ -121,7 +121,7 @@ impl Bare {
             }
             "firefox" => self.call("input.performActions", actions),
             _ => self.http("actions", Some(actions)),
-        };
+        }
     }
 
     pub fn act(&mut self, verb: &str) {
@@ -139,7 +139,7 @@ impl Bare {
                 self.send("go", json!({"tab": tab, "url": PAGE}));
                 self.until("method", json!("loaded"))
             }
-            ("click", _) => return self.click(),
+            ("click", _) => self.click(),
             ("extract", _) => self.evaluate("document.body.innerText").into(),
             (_, "chromium") => self.call("Page.captureScreenshot", json!({"format": "jpeg", "quality": 75})),
             (_, "firefox") => self.call(
