@@ -71,10 +71,10 @@ function lift(place) {
   });
 }
 
-/** @param {HTMLElement} element */
-function hasFocus(element) {
+/** Firefox does not admit that a frame has it, even after a click. @param {HTMLElement} element @param {Target} target */
+function hasFocus(element, { wasClicked }) {
   const { activeElement } = /** @type {Document} */ (element.getRootNode());
-  if (window !== window.top && !document.hasFocus()) return false;
+  if (window !== window.top && !wasClicked && !document.hasFocus()) return false;
   return activeElement === element || (element.isContentEditable && activeElement?.contains(element) === true);
 }
 
@@ -93,7 +93,7 @@ function fill(target) {
   }
   if (isField && element.readOnly) throw notYet("it is read-only");
   element.focus();
-  if (!hasFocus(element)) return false;
+  if (!hasFocus(element, target)) return false;
   if (element instanceof HTMLInputElement && /^(color|date|datetime-local|month|range|time|week)$/.test(element.type)) {
     // React replaces the element's own setter, to tell its changes from a person's.
     Reflect.set(HTMLInputElement.prototype, "value", text, element);
@@ -115,9 +115,12 @@ function fill(target) {
 /** Leaves the caret at the end, unless the element has the focus already. @param {Target} target */
 function focusOn(target) {
   const element = usable(controlOf(target));
-  if (hasFocus(element)) return true;
+  if (!target.wasClicked && hasFocus(element, target)) return true;
   element.focus();
-  if (!hasFocus(element)) return false;
+  if (!hasFocus(element, target)) {
+    if (element.matches(":read-write")) return false;
+    throw impossible("it does not take the focus, and a click might use it; click it, or press Tab until it has it");
+  }
   if (element.isContentEditable) getSelection()?.collapse(element, element.childNodes.length);
   else if (element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement) {
     if (element.selectionStart !== null) element.selectionStart = element.value.length;

@@ -1,6 +1,6 @@
 // The files of this folder share one scope, inside each document that is acted on. This one finds elements.
 
-/** @typedef {{ref?: number, selector?: string}} Target */
+/** @typedef {{ref?: number, selector?: string, wasClicked?: boolean}} Target */
 /** @typedef {{done: unknown} | {wait: string} | {fail: string} | {absent: number[]}} Answer */
 
 /** Thrown to give the host another answer than `done`. */

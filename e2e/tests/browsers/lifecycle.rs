@@ -11,9 +11,9 @@ pub fn a_fork_is_logged_in(browser: &Browser) {
     home.rigctl(&format!("fork {} --name {name}", browser.rig)).ok();
     let fork = Browser::new(home, &name);
     assert_eq!(fork.evaluate("(await (await fetch('/')).text()).includes(`data-user='Ann'`)"), true);
-    let random = "crypto.randomUUID()";
     assert_mentions(&fork.extract("a11y"), &["Likes 2", "Paid"]);
-    assert_ne!(fork.evaluate(random), browser.evaluate(random));
+    fork.evaluate("document.title = 'Fork'");
+    assert_eq!(browser.evaluate("document.title"), "Shop");
     home.rigctl(&format!("close {name}")).ok();
 }
 

@@ -13,11 +13,12 @@ use crate::page::{Answer, Document, Page, Target, element, parse};
 impl Page<'_> {
     /// For an operation that gives false if the target did not take the focus. A frame of another origin may get it
     /// only from a click.
-    pub(super) async fn with_focus(&self, target: Target<'_>, operation: &str, request: Value) -> Result<Document> {
+    pub(super) async fn with_focus(&self, target: Target<'_>, operation: &str, mut request: Value) -> Result<Document> {
         if let (document, Value::Bool(true)) = self.on(&target, operation, request.clone()).await? {
             return Ok(document);
         }
         self.click(&Place::Element(target.clone()), Button::Left, 1, &[]).await?;
+        request["wasClicked"] = true.into();
         match self.on(&target, operation, request).await? {
             (document, Value::Bool(true)) => Ok(document),
             _ => Err(Fault::Failed.because("it does not take the focus, even when it is clicked")),
