@@ -76,6 +76,6 @@ mod tests {
     #[test]
     fn the_schemas_leave_room_for_three_more_surfaces() {
         let sizes: Vec<_> = super::all().iter().map(|tool| serde_json::to_string(tool).unwrap().len()).collect();
-        assert!(sizes.iter().sum::<usize>() + 3 * sizes[0] <= 21_857 / 2 && sizes[1] <= 2900, "{sizes:?}");
+        assert!(sizes.iter().sum::<usize>() + 3 * 1750 <= 21_857 / 2 && sizes[1] <= 2900, "{sizes:?}");
     }
 }

@@ -16,7 +16,7 @@ pub type Coordinate = [f64; 2];
 #[derive(Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Browser {
-    /// Load a page.
+    /// Load.
     Navigate { url: Url, timeout: Option<Patience> },
     /// hard skips the cache.
     Reload { hard: Option<bool>, timeout: Option<Patience> },
@@ -37,11 +37,11 @@ pub enum Browser {
     },
     /// Replace a field's text.
     Fill { r#ref: Option<Ref>, selector: Option<String>, text: Typed, timeout: Option<Patience> },
-    /// Press a key for each character.
+    /// Key by key.
     Type { r#ref: Option<Ref>, selector: Option<String>, text: Typed, timeout: Option<Patience> },
     /// Such as Enter or Control+a.
     Key { r#ref: Option<Ref>, selector: Option<String>, text: Chord, timeout: Option<Patience> },
-    /// up, down, left or right, by amount pixels. A target alone is scrolled into view.
+    /// up, down, left or right, in pixels; or to a target.
     Scroll {
         r#ref: Option<Ref>,
         selector: Option<String>,
@@ -79,7 +79,7 @@ pub enum Browser {
     Screenshot { full_page: Option<bool> },
     /// Resize.
     SetViewport { width: Side<320>, height: Side<240> },
-    /// Until selector, text or part of the url is there, or gone.
+    /// Or a selector; url is a part.
     WaitFor {
         selector: Option<String>,
         text: Option<String>,
@@ -99,7 +99,7 @@ pub enum Browser {
     Tabs { tab: Option<u32>, url: Option<Url>, close: Option<bool> },
     /// Answer one.
     Dialog { accept: bool, text: Option<Typed> },
-    /// Set a file input to paths in the terminal, or to name with text.
+    /// The terminal's paths, or name with text.
     Upload {
         r#ref: Option<Ref>,
         selector: Option<String>,
