@@ -8,11 +8,10 @@ spec:
   conversation: compare
   setup:
     - mkdir site
-    - >-
-      echo '<!doctype html><title>Order</title><h1>Order</h1>
-      <label>Day <input type=date value=2030-01-02></label>
-      <label>Size <select><option>Small<option>Large</select></label>
-      <button onclick="this.textContent = `Thanks`">Send</button>' >site/index.html
+    - echo '<!doctype html><title>Order</title><h1>Order</h1>' >site/index.html
+    - echo '<label>Day <input type=date value=2030-01-02></label>' >>site/index.html
+    - echo '<label>Size <select><option>Small<option>Large</select></label>' >>site/index.html
+    - echo '<button onclick="this.textContent = `Thanks`">Send</button>' >>site/index.html
   services:
     - {name: web, command: python3 -m http.server 3000 --directory site}
 ---
