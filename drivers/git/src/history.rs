@@ -193,8 +193,12 @@ fn pack(git: &Git, objects: &[u8], folder: &Path) -> Result<Vec<PathBuf>> {
         let words = "-c pack.writeReverseIndex=false -c pack.indexVersion=2 pack-objects -q --window=0 --compression=1 --delta-base-offset";
         git.feed(words, &[&folder.join("pack").to_string_lossy()], objects)?;
     }
+    pack_files(folder)
+}
+
+/// In the order to put them in place: git sees a pack once its index is there, so that goes last.
+pub fn pack_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut packs = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    // Git sees a pack once its index is there, so that goes last.
     packs.sort_by(|a, b| b.cmp(a));
     Ok(packs)
 }

@@ -15,11 +15,14 @@ use ring::digest;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use tempfile::{NamedTempFile, TempDir};
 
+use crate::history::pack_files;
 use crate::repository::{Layout, Repository};
 use crate::{Project, Work};
 
 const LARGEST_PARCEL: u64 = 4 << 30;
 const MAX_TIPS: usize = 10_000;
+/// The names of the tips that are no branch.
+const RESERVED: [&str; 3] = ["detached", "stash", "uncommitted"];
 /// For the git that unpacks a guest's objects: bytes of memory, and seconds of CPU time.
 const ALLOWANCE: [(Resource, u64); 2] = [(Resource::Data, 4 << 30), (Resource::Cpu, 600)];
 
@@ -126,7 +129,7 @@ fn name_of(tip: Tip) -> Option<String> {
             && !part.contains("..")
             && part.chars().all(|it| it.is_alphanumeric() || "._-+@#=,".contains(it))
     };
-    let is_reserved = ["detached", "stash", "uncommitted"].contains(&branch.split('/').next()?.trim_end_matches('_'));
+    let is_reserved = RESERVED.contains(&branch.split('/').next()?.trim_end_matches('_'));
     let (first, rest) = branch.split_at(branch.find('/').unwrap_or(branch.len()));
     (branch.len() <= 1000 && branch.split('/').all(is_fit))
         .then(|| format!("{first}{}{rest}", if is_reserved { "_" } else { "" }))
@@ -192,11 +195,7 @@ impl Incoming {
     fn admit(mut self, id: &str) -> Result<Arrival> {
         self.store_large_file()?;
         self.check().context("the rig's commits were refused, and nothing has changed")?;
-        let mut packs = fs::read_dir(self.quarantine.path().join("pack"))?
-            .map(|entry| Ok(entry?.path()))
-            .collect::<Result<Vec<_>>>()?;
-        // Git sees a pack once its index is there, so that goes last.
-        packs.sort_by(|a, b| b.cmp(a));
+        let packs = pack_files(&self.quarantine.path().join("pack"))?;
         fs::create_dir_all(self.layout.objects.join("pack"))?;
         for file in packs {
             fs::rename(&file, self.layout.objects.join("pack").join(file.file_name().unwrap_or_default()))?;
@@ -215,9 +214,7 @@ impl Incoming {
             old.match_indices('/').any(|(end, _)| refs.contains_key(&old[..end]))
                 || refs.range(format!("{old}/")..).next().is_some_and(|(new, _)| new.starts_with(&format!("{old}/")))
         };
-        let is_passing = |old: &str| {
-            ["detached", "stash", "uncommitted"].contains(&old[home.len()..].split('/').next().unwrap_or_default())
-        };
+        let is_passing = |old: &str| RESERVED.contains(&old[home.len()..].split('/').next().unwrap_or_default());
         let stale = earlier.keys().filter(|old| !refs.contains_key(*old) && (is_passing(old) || is_in_the_way(old)));
         let deletions: String = stale.map(|name| format!("delete {name}\n")).collect();
         for updates in [deletions, refs.iter().map(|(name, commit)| format!("update {name} {commit}\n")).collect()] {
