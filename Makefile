@@ -1,3 +1,4 @@
+SHELL := bash
 RIGCTL := target/release/rigctl
 PYTHON_TOOLS := target/tools/python/bin
 NODE_TOOLS := e2e/node/node_modules/.bin
@@ -21,7 +22,7 @@ lint:
 	@scripts/install-node.sh e2e/node
 	cargo fmt --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	shellcheck .ci/run $$(git ls-files '*.sh')
+	shellcheck --external-sources .ci/run $$(git ls-files '*.sh')
 	$(PYTHON_TOOLS)/ruff check --no-cache
 	$(PYTHON_TOOLS)/ruff format --no-cache --check
 	$(PYTHON_TOOLS)/mypy --strict --cache-dir target/tools/mypy examples
@@ -31,22 +32,27 @@ lint:
 	$(NODE_TOOLS)/tsc --project e2e/node
 
 ## Lints, then runs every test. The end-to-end ones use real guests and a real Kubernetes API server.
-test: lint build
+test: lint
 	@scripts/install-packages.sh run
-	@e2e/install-kubernetes.sh
-	RIG_CACHE=$${RIG_CACHE:-target/test-cache} $(RIGCTL) image build terminal
+	@# Again, since installing QEMU can remove its tools.
+	@scripts/install-packages.sh test
+	@e2e/install-tools.sh
+	cargo build --workspace --all-targets --locked
+	printf '%s\n' computer terminal 'browser --engine '{webkit,chromium,firefox} | \
+	    RIG_CACHE=$${RIG_CACHE:-target/test-cache} xargs -P 2 -L 1 target/debug/rigctl image build
 	@# A job in the background inherits an ignored SIGINT, and some tests send one.
-	env --default-signal=INT cargo test --workspace --locked --no-fail-fast
+	env --default-signal=INT target/tools/conda/bin/cargo-nextest nextest run --workspace --locked
 
 ## Prints each speed and memory target beside its result.
 bench: build
 	@scripts/install-packages.sh run bench
 	@scripts/install-python.sh quicksand e2e/peers/requirements.txt
 	@scripts/install-node.sh e2e/peers
-	@e2e/install-kubernetes.sh
+	@e2e/install-tools.sh
 	cargo build --release --locked --package rigs-e2e
 	target/release/bench-machines
 	target/release/bench-images
 	target/release/bench-network
 	target/release/bench-records
 	target/release/bench-browsers
+	target/release/bench-desktop

@@ -45,6 +45,7 @@ for purpose in "$@"; do
         need "openssh-server openssh-client" test -x /usr/sbin/sshd
         need openssl command -v openssl
         need bsdutils command -v script
+        need qemu-utils command -v qemu-img
         need iproute2 command -v ip
         need python3-venv python3 -c 'import ensurepip'
         need_registry

@@ -25,8 +25,8 @@ pub struct Cluster {
 }
 
 fn tool(name: &str, folder: &Path) -> Command {
-    let path = repository().join("target/tools/kubernetes/bin").join(name);
-    assert!(path.exists(), "{} is missing; run e2e/install-kubernetes.sh", path.display());
+    let path = repository().join("target/tools/conda/bin").join(name);
+    assert!(path.exists(), "{} is missing; run e2e/install-tools.sh", path.display());
     let mut command = Command::new(path);
     // No proxy, and no kubeconfig or cache of the user's.
     command.env_clear().env("HOME", folder).env("PATH", "/usr/bin:/bin").current_dir(folder);

@@ -4,13 +4,16 @@ pub mod api;
 pub mod bare;
 pub mod bench;
 pub mod browser;
+pub mod frames;
 mod home;
 pub mod kubernetes;
 pub mod machines;
 pub mod mcp;
 pub mod network;
+pub mod opening;
 mod process;
 pub mod registry;
+pub mod screen;
 
 use std::{
     env,
@@ -29,10 +32,11 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// The binary under test: `$RIGCTL`, or else the release build.
+/// The binary under test: `$RIGCTL`, or else the one that is built as this is.
 pub fn rigctl() -> PathBuf {
-    let path = path_from_env("RIGCTL", "target/release/rigctl");
-    assert!(path.is_file(), "{} is missing; run `cargo build --release`, or set RIGCTL", path.display());
+    let path =
+        path_from_env("RIGCTL", if cfg!(debug_assertions) { "target/debug/rigctl" } else { "target/release/rigctl" });
+    assert!(path.is_file(), "{} is missing; build it, or set RIGCTL", path.display());
     path
 }
 

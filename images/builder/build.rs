@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    for input in ["../agent", "../protocol", "../worktree", "../../Cargo.toml"] {
+    for input in ["../agent", "../protocol", "../screen", "../worktree", "../../Cargo.toml"] {
         println!("cargo::rerun-if-changed={input}");
     }
     let target = format!("{}-unknown-linux-gnu", env::var("CARGO_CFG_TARGET_ARCH").unwrap());

@@ -2,6 +2,7 @@
 
 use rigs_access::routes::ROUTES;
 use rigs_verbs::browser::Browser;
+use rigs_verbs::computer::Computer;
 use rigs_verbs::terminal::Terminal;
 use rigs_verbs::{Verbs, verb_schemas};
 use serde_json::{Value, json};
@@ -36,7 +37,8 @@ pub fn description() -> Value {
             let schemas: &[_] = match route.path.rsplit('/').nth(1) {
                 Some("terminal") => &["TerminalAction"],
                 Some("browser") => &["BrowserAction"],
-                _ => &["TerminalAction", "BrowserAction"],
+                Some("computer") => &["ComputerAction"],
+                _ => &["TerminalAction", "BrowserAction", "ComputerAction"],
             };
             operation["requestBody"] = json!({"required": true, "content": one_or_many(schemas)});
             ["200", "default"]
@@ -67,7 +69,7 @@ pub fn description() -> Value {
         "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": {"TerminalAction": actions::<Terminal>(), "BrowserAction": actions::<Browser>(), "Result": result},
+            "schemas": {"TerminalAction": actions::<Terminal>(), "BrowserAction": actions::<Browser>(), "ComputerAction": actions::<Computer>(), "Result": result},
         },
     })
 }

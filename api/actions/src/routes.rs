@@ -26,7 +26,7 @@ use crate::chokepoint::{Chokepoint, Intent};
 use crate::refusal::{Code, Refusal};
 use crate::target::{InConversation, Named, Target};
 use crate::verbs::{BATCH_LIMIT, PATIENCE};
-use crate::{browser, openapi, stream};
+use crate::{frames, openapi, stream};
 
 /// `rigctl` asks again, and meanwhile shows what the rig is doing.
 const BRIEF_PATIENCE: Duration = Duration::from_millis(500);
@@ -40,8 +40,9 @@ pub fn router(chokepoint: Chokepoint) -> Router {
     let (rig, conversation) =
         ("/v1/workspaces/{workspace}/rigs/{rig}", "/v1/workspaces/{workspace}/conversations/{conversation}");
     let on_named = async |door, who, Path(named), body| act(door, who, Target::Named(named), body).await;
-    let on_reused =
-        async |door, who, Path(place), body| act(door, who, Target::Reused(place, Surface::Terminal, None), body).await;
+    let on_reused = |surface| {
+        async move |door, who, Path(place), body| act(door, who, Target::Reused(place, surface, None), body).await
+    };
     let control = |held| {
         async move |State(door): Door, Extension(who): Who, Path(named)| door.set_control(&who, &named, held).await
     };
@@ -52,12 +53,13 @@ pub fn router(chokepoint: Chokepoint) -> Router {
         .route(&format!("{rig}/actions"), post(on_named))
         .route(&format!("{rig}/exec"), post(exec))
         .route(&format!("{rig}/touch"), post(touch))
-        .route(&format!("{rig}/frames"), get(browser::frames))
+        .route(&format!("{rig}/frames"), get(frames::frames))
         .route(&format!("{rig}/log"), get(log))
         .route(&format!("{rig}/take"), post(control(true)))
         .route(&format!("{rig}/release"), post(control(false)))
         .route(&format!("{rig}/audit"), get(audit))
-        .route(&format!("{conversation}/terminal/actions"), post(on_reused))
+        .route(&format!("{conversation}/terminal/actions"), post(on_reused(Surface::Terminal)))
+        .route(&format!("{conversation}/computer/actions"), post(on_reused(Surface::Computer)))
         .route(&format!("{conversation}/browser/actions"), post(on_browser))
         .route(&format!("{conversation}/requests"), post(request_access))
         .route(&format!("{TETHER_PATH}/{{token}}"), post(tether))

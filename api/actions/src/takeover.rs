@@ -36,12 +36,15 @@ impl Chokepoint {
             let _ =
                 timeout(PATIENCE, async { self.driver.lease(&id_of(&rig)).await.ok()?.round_trip().await.ok() }).await;
         }
-        if rig.spec.engine().is_some() && rig.status.as_ref().is_some_and(|status| status.phase == Phase::Ready) {
-            let let_go = async {
-                let lease = self.driver.lease(&id_of(&rig)).await.ok()?;
-                let (browser, setting) = lease.browser(&rig.spec)?;
-                browser.release_input(&setting).await.ok()
-            };
+        if rig.spec.display().is_some() && rig.status.as_ref().is_some_and(|status| status.phase == Phase::Ready) {
+            // It goes on if the guest is slow.
+            let driver = self.driver.clone();
+            let rig = rig.clone();
+            let let_go = tokio::spawn(async move {
+                if let Ok(lease) = driver.lease(&id_of(&rig)).await {
+                    crate::screen::release_input(&lease, &rig.spec).await;
+                }
+            });
             let _ = timeout(PATIENCE, let_go).await;
         }
         // After a take and before a release, so that in the log nobody else mutates between the two.

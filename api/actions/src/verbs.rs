@@ -28,11 +28,20 @@ pub struct Done {
 
 impl Chokepoint {
     pub(crate) async fn act(&self, who: &Principal, target: &Target, sent: &Value) -> Result<Value, Refusal> {
-        // That is how a download gets to the terminal.
-        if self.surface_of(target).await? == Surface::Browser && sent["action"] != "copy_to_rig" {
-            let (action, intent) = self.understand(who, target, sent).await?;
-            let pass = self.pass(who, target, &intent, PATIENCE).await?;
-            return answer(&pass, self.use_browser(&pass, action).await);
+        match self.surface_of(target).await? {
+            // That is how a download gets to the terminal.
+            Surface::Browser if sent["action"] != "copy_to_rig" => {
+                let (action, intent) = self.understand(who, target, sent).await?;
+                let pass = self.pass(who, target, &intent, PATIENCE).await?;
+                return answer(&pass, self.use_browser(&pass, action).await);
+            }
+            // A desktop has a terminal's verbs too.
+            Surface::Computer if !Terminal::has_verb(&sent["action"]) => {
+                let (action, intent) = self.understand(who, target, sent).await?;
+                let pass = self.pass(who, target, &intent, PATIENCE).await?;
+                return answer(&pass, crate::screen::use_computer(&pass, action).await);
+            }
+            _ => {}
         }
         let (action, intent) = self.understand(who, target, sent).await?;
         let target = match (&action, target) {

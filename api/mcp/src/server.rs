@@ -9,6 +9,7 @@ use rigs_client::{Client, Collection, Query, WHOAMI_PATH, WhoAmI, conversation_p
 use rigs_crds::{DEFAULT_WORKSPACE, Engine, Kind, Phase, Rig};
 use rigs_verbs::Verbs;
 use rigs_verbs::browser::Browser;
+use rigs_verbs::computer::Computer;
 use rigs_verbs::terminal::Terminal;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
@@ -67,6 +68,7 @@ impl ServerHandler for Server {
             Some(match &*call.name {
                 Terminal::TOOL => agent.act(&mut arguments, "terminal/actions").await,
                 Browser::TOOL => agent.browse(&mut arguments).await,
+                Computer::TOOL => agent.act(seen_in_the_picture(&mut arguments), "computer/actions").await,
                 tools::LIST => agent.list().await.map(|text| vec![ContentBlock::text(text)]),
                 tools::CLOSE => agent.close(&mut arguments).await.map(|text| vec![ContentBlock::text(text)]),
                 tools::REQUEST_ACCESS => {
@@ -95,6 +97,16 @@ fn take_rig(arguments: &mut Map<String, Value>) -> Result<Option<String>> {
         Some(Value::String(name)) => Ok(Some(name).filter(|name| !name.is_empty())),
         Some(_) => bail!("invalidAction: `rig` must be a rig's name"),
     }
+}
+
+/// A model has seen only the picture, so its coordinates are the picture's, and so are those that it is told.
+fn seen_in_the_picture(arguments: &mut Map<String, Value>) -> &mut Map<String, Value> {
+    let is_given = |field: &str| arguments.get(field).is_some_and(|value| !value.is_null() && value != "");
+    let gets_some = arguments.get("action").is_some_and(|verb| verb == "cursor_position" || verb == "windows");
+    if (gets_some || ["coordinate", "to_coordinate", "region"].into_iter().any(is_given)) && !is_given("space") {
+        arguments.insert("space".to_owned(), json!("screenshot"));
+    }
+    arguments
 }
 
 impl Agent {
@@ -135,11 +147,8 @@ impl Agent {
         if engine.is_some() && is_given("rig") {
             bail!("invalidAction: a rig has one engine for life; give `rig` or `engine`, not both");
         }
-        // A model has seen only the picture.
-        if (is_given("coordinate") || is_given("to_coordinate")) && !is_given("space") {
-            arguments.insert("space".to_owned(), json!("screenshot"));
-        }
-        self.act(arguments, &format!("browser/actions?engine={}", engine.unwrap_or_default())).await
+        self.act(seen_in_the_picture(arguments), &format!("browser/actions?engine={}", engine.unwrap_or_default()))
+            .await
     }
 
     /// `route` is the conversation's, for when no rig is named.

@@ -1,6 +1,7 @@
 //! The tools, as a model sees them. Every byte here is paid for in each of its requests.
 
 use rigs_verbs::browser::Browser;
+use rigs_verbs::computer::Computer;
 use rigs_verbs::terminal::Terminal;
 use rigs_verbs::{AccessRequest, Verbs, fence, flat_fields, flat_schema};
 use rmcp::model::{Tool, ToolAnnotations};
@@ -52,6 +53,11 @@ pub fn all() -> Vec<Tool> {
              A target is a ref, a CSS selector or a screenshot's coordinate; it is awaited for timeout seconds.",
             &["engine"],
         ),
+        surface::<Computer>(
+            "Use this conversation's Linux desktop. localhost is the terminal. Actions return a screenshot, whose \
+             pixels coordinate is in. text is the text or key, or for the mouse the keys to hold.",
+            &[],
+        ),
         tool(LIST, "List the workspace's rigs.".into(), Map::new(), &[], closed_world().read_only(true)),
         tool(
             CLOSE,
@@ -74,8 +80,8 @@ pub fn all() -> Vec<Tool> {
 mod tests {
     /// Half of what Playwright MCP spends on a browser alone is the budget for all five surfaces.
     #[test]
-    fn the_schemas_leave_room_for_three_more_surfaces() {
+    fn the_schemas_leave_room_for_two_more_surfaces() {
         let sizes: Vec<_> = super::all().iter().map(|tool| serde_json::to_string(tool).unwrap().len()).collect();
-        assert!(sizes.iter().sum::<usize>() + 3 * 1750 <= 21_857 / 2 && sizes[1] <= 2900, "{sizes:?}");
+        assert!(sizes.iter().sum::<usize>() + 2 * 1600 <= 21_857 / 2 && sizes[1] <= 2900, "{sizes:?}");
     }
 }

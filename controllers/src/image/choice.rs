@@ -62,7 +62,7 @@ pub fn image_from(reference: &str, surface: Surface) -> RigImage {
 
 /// A workspace's default gets its record here, when its first rig opens.
 pub async fn choose(records: &Cluster, rig: &Rig) -> Result<Choice> {
-    if !matches!(rig.spec.surface, Surface::Terminal | Surface::Browser) || rig.spec.from_snapshot.is_some() {
+    if !rig.spec.surface.is_vm() || rig.spec.from_snapshot.is_some() {
         return Ok(Choice::default());
     }
     let (images, mut choice) = (records.beside::<RigImage>(rig), Choice::default());
@@ -74,6 +74,9 @@ pub async fn choose(records: &Cluster, rig: &Rig) -> Result<Choice> {
     };
     if let Some(name) = &choice.name {
         return Ok(Choice { record: images.get_opt(name).await?, ..choice });
+    }
+    if rig.spec.surface == Surface::Computer {
+        return Ok(choice);
     }
     let policies = records.beside::<RigPolicy>(rig).list(&Default::default()).await?;
     let (engine, all) =

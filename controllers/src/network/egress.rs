@@ -11,7 +11,7 @@ use kube::api::ListParams;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
 use kube::{Api, Client, ResourceExt, Result};
-use rigs_crds::{EgressAllowlist, EgressStatus, Phase, Refusal, Rig};
+use rigs_crds::{EgressAllowlist, EgressStatus, Phase, Refusal, Rig, Surface};
 use rigs_driver::{Driver, Id, Owner};
 use rigs_gate::{Gate, Host, Reason};
 use rigs_ports::Portal;
@@ -57,7 +57,7 @@ impl Enforcer {
         if gate.policy().is_none() {
             let recorded = rig.status.iter().flat_map(|status| &status.egress).flat_map(|egress| &egress.refused);
             gate.refusals().recall(recorded.filter_map(recalled));
-            if rig.spec.engine().is_some() {
+            if matches!(rig.spec.surface, Surface::Browser | Surface::Computer) {
                 let (rigs, driver, portal) = (self.rigs.clone(), Arc::downgrade(&self.driver), self.portal.clone());
                 gate.introduce(OfBrowser { browser: rig.clone(), rigs, driver, portal });
             }

@@ -1,4 +1,4 @@
-//! What a browser reaches with no rule: its conversation's terminal, and its workspace's dev domains.
+//! What a browser or a desktop reaches with no rule: its conversation's terminal, and its workspace's dev domains.
 
 use std::sync::{Arc, OnceLock, Weak};
 

@@ -203,6 +203,16 @@ pub(crate) const RULES: Rules = Rules {
         },
         Rule {
             at: "spec",
+            field: "display",
+            message: "a desktop's display is at most 2560×1600",
+            cel: "!has(self.display) || self.surface != 'computer' || self.display.width <= 2560 && self.display.height <= 1600",
+            holds: |spec| {
+                let is_within = |side, most| spec["display"][side].as_u64().is_none_or(|pixels| pixels <= most);
+                spec["surface"] != "computer" || is_within("width", 2560) && is_within("height", 1600)
+            },
+        },
+        Rule {
+            at: "spec",
             field: "device",
             message: "only `android` and `ios` rigs have a device; remove it",
             cel: "!has(self.device) || self.surface in ['android', 'ios']",

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 mkdir -p profile
 rm -f profile/lock profile/.parentlock
-cp /etc/rigs/browser/firefox.prefs profile/user.js
+cat /etc/rigs/quiet.prefs /etc/rigs/browser/firefox.prefs >profile/user.js
 exec 3<&0
 (
     /run/rigs/agent websocket 6665 /session <&3 || true

@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::Stream;
-use rigs_crds::Display;
+use rigs_protocol::picture::HUMAN_LANE;
+use rigs_verbs::Picture;
+use rigs_verbs::error::{Fault, Result};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::error::{Fault, Result};
 use crate::page::Page;
 use crate::session::Session;
 use crate::state::Size;
-use crate::{Browser, Picture, Setting};
+use crate::{Browser, Setting};
 
-const LARGEST: Size = [2560, 1600];
 const POLL: Duration = Duration::from_micros(166_667);
 /// A dialog or a busy page can hold a capture up.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -31,9 +31,8 @@ struct Viewer {
 
 impl Browser {
     /// Only frames that differ from the last. It ends with the connection to the browser.
-    pub async fn frames(&self, setting: &Setting, size: Display) -> Result<impl Stream<Item = Arc<Picture>> + use<>> {
-        let (session, bounds) =
-            (self.session(setting).await?, [size.width.min(LARGEST[0]), size.height.min(LARGEST[1])]);
+    pub async fn frames(&self, setting: &Setting, size: Size) -> Result<impl Stream<Item = Arc<Picture>> + use<>> {
+        let (session, bounds) = (self.session(setting).await?, [0, 1].map(|axis| size[axis].min(HUMAN_LANE[axis])));
         let pushed = session.link.pushed.subscribe();
         let viewer = Viewer { session, bounds, pushed, casting: None, last: None, next_poll: Instant::now() };
         Ok(futures::stream::unfold(viewer, async |mut viewer| {

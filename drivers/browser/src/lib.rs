@@ -4,7 +4,6 @@
 //! only the browser can do. The protocols turn their events into one [`state`], which the guest keeps a copy of, so
 //! a new daemon or a fork carries on where the last [`link`] ended. Nothing that a browser says is trusted.
 
-mod error;
 mod frames;
 mod install;
 mod link;
@@ -19,18 +18,15 @@ mod verbs;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use error::{Error, Fault};
-pub use install::{files, fingerprint};
-pub use picture::Picture;
+pub use install::{QUIET, files, fingerprint, trust};
 use rigs_crds::{Display, Engine};
 use rigs_ports::Line;
 use rigs_verbs::browser::Browser as Action;
-use rigs_verbs::{Effect, Verbs};
+use rigs_verbs::error::Result;
+use rigs_verbs::{Effect, Outcome, Verbs};
 pub use state::DOWNLOADS;
 use tokio::sync::Mutex;
-pub use verbs::Outcome;
 
-use crate::error::Result;
 use crate::logs::Logs;
 use crate::session::Session;
 

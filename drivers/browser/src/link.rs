@@ -7,14 +7,14 @@ use std::sync::{Arc, Mutex, Weak};
 use futures::StreamExt;
 use rigs_ports::Line;
 use rigs_protocol::browser::{END, GIVE_UP, MEMO};
+use rigs_verbs::Picture;
+use rigs_verbs::error::{Error, Result};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::CancellationToken;
 
-use crate::Picture;
-use crate::error::{Error, Result};
 use crate::logs::Logs;
 use crate::state::State;
 

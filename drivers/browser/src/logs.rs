@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
+use rigs_verbs::error::clip;
 use tokio::sync::watch;
-
-use crate::error::clip;
 
 const KEPT: usize = 300;
 const LONGEST_MESSAGE: usize = 1000;

@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use rigs_verbs::browser::Ref;
+use rigs_verbs::error::{Error, Fault, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::error::{Error, Fault, Result};
 use crate::protocol::{Frame, World};
 use crate::session::Session;
 use crate::state::Tab;

@@ -5,11 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rigs_crds::Engine;
-use rigs_protocol::browser::FOLDER;
-use rigs_protocol::exec::Exec;
+use rigs_verbs::error::{Error, Fault, Result};
 use tokio::time::timeout;
 
-use crate::error::{Error, Fault, Result};
 use crate::link::Link;
 use crate::logs::Logs;
 use crate::protocol::{self, Navigation, Protocol};
@@ -21,6 +19,7 @@ use crate::{Setting, install};
 pub const START_PAGE: &str = "http://127.0.0.2/";
 /// For an emulated browser to start, on a busy host.
 const TIME_TO_START: Duration = Duration::from_secs(9 * 60);
+const TIME_TO_RESEED: Duration = Duration::from_secs(30);
 
 pub struct Session {
     pub link: Arc<Link>,
@@ -40,7 +39,10 @@ impl Session {
         let link = timeout(TIME_TO_START, attach).await.map_err(|_| Error::lost())??;
         let (protocol, display) =
             (protocol::of(setting, link.clone()), [setting.display.width, setting.display.height]);
-        Ok(Self { link, protocol, engine: setting.engine, display, extraction: Mutex::default() })
+        let session = Self { link, protocol, engine: setting.engine, display, extraction: Mutex::default() };
+        // A new link may be to a clone. A page that is busy must not keep the browser from being used.
+        let _ = timeout(TIME_TO_RESEED, session.protocol.reseed()).await;
+        Ok(session)
     }
 
     /// Does what has not been done since the browser started.
@@ -54,13 +56,8 @@ impl Session {
         let mut hasher = DefaultHasher::new();
         authority.hash(&mut hasher);
         if self.link.read(|state| state.trusts) != hasher.finish() {
-            let (user, env) = (Some("0".to_owned()), [("AUTHORITY".to_owned(), authority.to_string())].into());
             // Plain HTTP works all the same, and the browser's error will name the cause.
-            if !setting
-                .guest
-                .run(Exec { user, env, ..Exec::new(["sh", &format!("{FOLDER}/{}", install::TRUST)]) })
-                .await
-            {
+            if !setting.guest.run(install::trust(authority)).await {
                 tracing::warn!("a browser did not take the certificate authorities");
             }
             self.link.update(|state| state.trusts = hasher.finish());

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rigs_verbs::error::clip;
 use serde::{Deserialize, Serialize};
-
-use crate::error::clip;
 
 /// Raised when this changes shape, or a protocol sets its session up differently.
 pub const FORMAT: u32 = 1;
@@ -17,7 +16,7 @@ const MAX_DOWNLOADS: usize = 100;
 const LONGEST_ID: usize = 128;
 const LONGEST_TEXT: usize = 1000;
 
-pub type Size = [u32; 2];
+pub use rigs_protocol::picture::Size;
 pub type Point = [f64; 2];
 
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
@@ -84,6 +83,11 @@ pub enum Progress {
 }
 
 impl State {
+    /// A dialog may stop any of them.
+    pub fn tabs_that_run(&self) -> Vec<Tab> {
+        if self.dialog.is_some() { Vec::new() } else { self.tabs.clone() }
+    }
+
     pub fn tab(&self, id: &str) -> Option<&Tab> {
         self.tabs.iter().find(|tab| tab.id == id)
     }

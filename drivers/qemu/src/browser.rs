@@ -10,6 +10,7 @@ use rigs_ports::{Authority, Line};
 use rigs_protocol::Request;
 use rigs_protocol::exec::{Ending, Exec};
 
+use crate::driver::Host;
 use crate::folder::Folder;
 use crate::guest::Guest;
 
@@ -31,6 +32,12 @@ pub fn authority(machines: &Folder) -> Option<Arc<str>> {
     )
 }
 
+impl Host {
+    pub fn authority(&self) -> Option<Arc<str>> {
+        self.authority.get_or_init(|| authority(&self.machines)).clone()
+    }
+}
+
 pub fn setting(guest: &Guest, engine: Engine, display: Option<Display>, authority: Option<Arc<str>>) -> Setting {
     let usual = RigSpec { surface: Surface::Browser, display, ..RigSpec::default() }.display();
     Setting { guest: Arc::new(guest.clone()), engine, display: usual.expect("a browser has a display"), authority }
@@ -42,7 +49,7 @@ pub async fn install(guest: &Guest, engine: Engine) -> Result<()> {
         let way_out = "set `browser: true` in its RigImage, and they are installed if it has apt";
         ensure!(ending == Ending::Exited(0), "a browser's image needs chromium, certutil and pulseaudio; {way_out}");
     }
-    guest.ask::<()>(Request::InstallBrowser(rigs_browser::files(engine))).await?;
+    guest.ask::<()>(Request::Install(rigs_browser::files(engine))).await?;
     Browser::default().warm_up(&setting(guest, engine, None, None)).await.context("the browser does not work")
 }
 

@@ -66,7 +66,7 @@ pub struct Build {
 
 impl Build {
     pub fn new(surface: Surface, backend: Backend, shape: Shape) -> Self {
-        let (arguments, survey) = (vm::hardware(backend, shape), ImageSurvey::default());
+        let (arguments, survey) = (vm::hardware(surface, backend, shape), ImageSurvey::default());
         Self { surface, engine: None, backend, shape, arguments, layers: 1, has_memory: false, survey }
     }
 

@@ -18,6 +18,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::vm::Monitor;
+
 pub const SESSION_SOCKET: &str = "session.sock";
 pub const BELL_SOCKET: &str = "bell.sock";
 
@@ -48,6 +50,8 @@ pub struct Guest {
     dial_slots: Arc<Semaphore>,
     ended: CancellationToken,
     clock_set: Arc<Mutex<Option<(Instant, SystemTime)>>>,
+    /// For a desktop's input, which must not wait for the machine's task. QEMU takes the next when this one has closed.
+    pub(crate) input: Arc<tokio::sync::Mutex<Option<Monitor>>>,
 }
 
 /// A running command. Dropping it ends the command's process tree.
@@ -93,9 +97,12 @@ impl Guest {
         let (opener, pump) = mux::host(channel);
         let ended = CancellationToken::new();
         let guard = ended.clone().drop_guard();
-        tokio::spawn(ended.clone().run_until_cancelled_owned(async move { (pump.await, drop(guard)) }));
+        let input = Arc::<tokio::sync::Mutex<_>>::default();
+        let (pumping, unplugged) =
+            (ended.clone().run_until_cancelled_owned(async move { (pump.await, drop(guard)) }), input.clone());
+        tokio::spawn(async move { (pumping.await, *unplugged.lock().await = None) });
         let [exec_slots, dial_slots] = [MAX_STREAMS - 8, MAX_DIALS].map(|slots| Arc::new(Semaphore::new(slots)));
-        Ok(Self { opener, exec_slots, dial_slots, ended, clock_set: Arc::default() })
+        Ok(Self { opener, exec_slots, dial_slots, ended, clock_set: Arc::default(), input })
     }
 
     pub async fn ended(&self) {

@@ -5,6 +5,7 @@
 
 mod ballast;
 mod browser;
+mod desktop;
 mod driver;
 mod folder;
 mod guest;

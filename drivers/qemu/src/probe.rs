@@ -61,7 +61,7 @@ pub async fn boot(
     workshop: &Path,
     report: &Report,
 ) -> Result<Option<String>> {
-    let kernel = kernel::kernel(cache, report).await?;
+    let kernel = kernel::Kernel::Cloud.entry(cache, report).await?;
     report("testing the accelerator".into());
     let scratch = Scratch::new(workshop, SystemTime::now() + PATIENCE)?;
     scratch.pin(kernel.path(), &[kernel::FILE, kernel::MODULES_FILE]).await?;

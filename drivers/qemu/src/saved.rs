@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use rigs_protocol::{Identity, Request};
+use tokio::time::timeout;
 
 use crate::folder::{Build, Folder, STATE, Scratch};
 use crate::guest::Guest;
@@ -12,6 +13,8 @@ use crate::{Hypervisor, random};
 
 /// How long a clone lives if nobody claims it.
 pub const UNCLAIMED_LIFE: Duration = Duration::from_secs(30 * 60);
+/// On rare occasions an emulated clone stays mute. Nobody has anything in it yet, so it is not waited for.
+const FIRST_PATIENCE: Duration = Duration::from_secs(15);
 
 /// A running machine that belongs to nobody yet.
 pub struct Unclaimed {
@@ -29,9 +32,18 @@ pub struct Saved<'a> {
 
 impl Saved<'_> {
     pub async fn restore(&self, qemu: &Hypervisor, machines: &Folder, host_name: &str) -> Result<Unclaimed> {
-        let (scratch, build) = self.lay_out(machines, self.build.clone()).await?;
-        let vm = Vm::load(qemu, &scratch, &build, &self.folder.file(STATE)).await?;
-        Unclaimed::identify(scratch, build, vm, host_name).await
+        let load = async || {
+            let (scratch, build) = self.lay_out(machines, self.build.clone()).await?;
+            let vm = Vm::load(qemu, &scratch, &build, &self.folder.file(STATE)).await?;
+            anyhow::Ok(Unclaimed::identify(scratch, build, vm, host_name))
+        };
+        match timeout(FIRST_PATIENCE, load().await?).await {
+            Ok(clone) => clone,
+            Err(_) => {
+                tracing::warn!("a clone does not answer, so another takes its place");
+                load().await?.await
+            }
+        }
     }
 
     /// For when the memory no longer loads: the files are all there, and the processes are not.

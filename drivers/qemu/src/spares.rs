@@ -8,6 +8,8 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
+use rigs_crds::Surface;
+use rigs_desktop::Desktop;
 use rigs_images::{Cache, Image, Progress, Report};
 use rigs_protocol::exec::Exec;
 use tokio::sync::{oneshot, watch};
@@ -195,6 +197,9 @@ async fn hold(
     }
     if let Some(engine) = clone.build.engine.filter(|_| claimed.is_empty()) {
         crate::browser::warm_up(&clone.guest, engine, machines).await?;
+    }
+    if clone.build.surface == Surface::Computer && claimed.is_empty() {
+        Desktop::default().warm_up(&crate::desktop::helper(&clone.guest, &clone.scratch)).await?;
     }
     let reply = tokio::select! {
         biased;

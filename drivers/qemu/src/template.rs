@@ -18,7 +18,7 @@ use crate::guest::Guest;
 use crate::saved::{Saved, identify, new_identity};
 use crate::vm::ram;
 use crate::vm::{self, Start, Vm};
-use crate::{Hypervisor, blocking};
+use crate::{Hypervisor, blocking, browser, desktop};
 
 /// A larger disk is this one, grown after the restore.
 const LARGEST_DISK: u64 = 20 << 30;
@@ -58,17 +58,20 @@ impl Template {
         machines: &Folder,
         report: &Report,
     ) -> Result<Self> {
-        let kernel = kernel::kernel(cache, report).await?;
+        let kernel = kernel::Kernel::of(kind.surface).entry(cache, report).await?;
         let image = kind.image.entry(cache, report).await?;
         let scratch = Scratch::new(machines.path(), SystemTime::now())?;
         scratch.pin(kernel.path(), &[kernel::FILE, kernel::MODULES_FILE]).await?;
         scratch.pin(image.path(), &[recipe::FILE]).await?;
 
         let build = Build { engine: kind.engine, ..Build::new(kind.surface, kind.backend, kind.shape) };
-        let browser = kind.engine.map(rigs_browser::fingerprint).unwrap_or_default();
+        let installed = match kind.surface {
+            Surface::Computer => format!("{:?}", rigs_desktop::files()),
+            _ => kind.engine.map(rigs_browser::fingerprint).unwrap_or_default(),
+        };
         let recipe = format!("{FORMAT} {build:?} {} {WARM_UP} {SURVEY_SCRIPT}", vm::kernel_options(kind.backend));
         let inputs =
-            [recipe, browser, qemu.version.clone(), host::cpu_description(), kernel.digest()?, image.digest()?];
+            [recipe, installed, qemu.version.clone(), host::cpu_description(), kernel.digest()?, image.digest()?];
         let inputs: Vec<_> = inputs.iter().map(String::as_bytes).chain([initramfs::AGENT]).collect();
         let make = async |target: PathBuf| {
             report("booting the image once, to make its template".into());
@@ -107,15 +110,21 @@ async fn make(qemu: &Hypervisor, machines: &Folder, image: &Folder, mut build: B
     let mut vm = Vm::boot(qemu, &scratch, &build, Start::BootInto(&ram)).await?;
     let guest = vm.resume(&scratch).await?;
     identify(&guest, new_identity("template")).await?;
+    if build.surface == Surface::Computer {
+        desktop::check_image(&guest).await?;
+    }
     build.survey = survey(&guest, None).await?;
     let ending = guest.run(Exec::new(["/bin/sh", "-c", WARM_UP])).await?;
     let why = ending.complaint().map_or(format!("status {}", ending.exit_code()), |it| format!("{it:.200}"));
     ensure!(ending == Ending::Exited(0), "the image cannot run its shell: {why}");
-    if let Some(engine) = build.engine {
-        crate::browser::install(&guest, engine)
-            .await
-            .map_err(|error| anyhow!(vm::with_last_lines(format!("{error:#}"), &scratch)))?;
-    }
+    let install = async {
+        match build.engine {
+            Some(engine) => browser::install(&guest, engine).await,
+            None if build.surface == Surface::Computer => desktop::install(&guest, &scratch).await,
+            None => Ok(()),
+        }
+    };
+    install.await.map_err(|error| anyhow!(vm::with_last_lines(format!("{error:#}"), &scratch)))?;
     vm.pause().await?;
     vm.save(&target.file(STATE), |_, _| Ok(true)).await?;
     Keeper::stop_in(scratch.path(), Stop::Now).await?;

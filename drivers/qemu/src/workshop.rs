@@ -47,7 +47,7 @@ impl<'a> Workshop<'a> {
     /// `image` is the folder of the image to boot.
     pub async fn open(host: &Host, order: &'a ImageOrder, image: &Path, report: &'a Report) -> Result<Self> {
         let (qemu, backend) = host.backend(order.allow_emulation, report).await?;
-        let kernel = kernel::kernel(&host.cache, report).await?;
+        let kernel = kernel::Kernel::Cloud.entry(&host.cache, report).await?;
         report("booting a machine to build in".into());
         let scratch = Scratch::new(host.machines.path(), SystemTime::now() + TIME_LIMIT)?;
         scratch.pin(kernel.path(), &[kernel::FILE, kernel::MODULES_FILE]).await?;

@@ -4,11 +4,16 @@
 //! their classes, whether each observes or mutates, and what the audit log may hold of them.
 
 pub mod browser;
+pub mod computer;
+pub mod error;
 pub mod fence;
+mod outcome;
 mod redacted;
 mod schema;
+pub mod screen;
 pub mod terminal;
 
+pub use outcome::{Outcome, Picture};
 pub use redacted::{Content, Typed, Variables};
 use rigs_crds::{ActionClass, Surface};
 pub use schema::{flat_fields, flat_schema, verb_schemas};
@@ -76,4 +81,10 @@ pub trait Verbs: DeserializeOwned + Serialize + JsonSchema {
         fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         (verb, fields)
     }
+}
+
+/// `ctrl+shift+` and `a`. The last character is the key's, even if it is a plus.
+fn split_chord(text: &str) -> (&str, &str) {
+    let before_last = &text[..text.char_indices().last().map_or(0, |(at, _)| at)];
+    text.split_at(before_last.rfind('+').map_or(0, |at| at + 1))
 }

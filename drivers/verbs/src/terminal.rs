@@ -1,5 +1,6 @@
 //! `terminal_use`. Each variant's comment is what a model reads about it.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use rigs_crds::{ActionClass, Surface};
@@ -39,6 +40,14 @@ pub enum Terminal {
     Sync {},
     /// Send this rig's commits to the host, for a person to merge.
     Fetch {},
+}
+
+impl Terminal {
+    pub fn has_verb(verb: &serde_json::Value) -> bool {
+        static VERBS: LazyLock<Vec<String>> =
+            LazyLock::new(|| crate::verb_schemas::<Terminal>().into_iter().map(|(verb, ..)| verb).collect());
+        VERBS.iter().any(|it| verb == it)
+    }
 }
 
 impl Verbs for Terminal {

@@ -1,23 +1,11 @@
 //! What a model sees, what a person sees, and what the audit log keeps.
 
-use std::io::{BufRead, BufReader, Read};
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rigs_e2e::browser::Browser;
+use rigs_e2e::frames::{Viewer, size_of};
 use rigs_e2e::mcp::Mcp;
 use rigs_e2e::{Run, assert_mentions};
 use serde_json::{Value, json};
-
-/// From the header of a PNG or a JPEG.
-fn size_of(picture: &[u8]) -> [u16; 2] {
-    let number = |at: usize| u16::from_be_bytes([picture[at], picture[at + 1]]);
-    if picture.starts_with(b"\x89PNG") {
-        return [number(18), number(22)];
-    }
-    let mut segments = std::iter::successors(Some(2), |at| Some(at + 2 + usize::from(number(at + 2))));
-    let frame = segments.find(|at| (0xffc0..=0xffc2).contains(&number(*at))).unwrap();
-    [number(frame + 7), number(frame + 5)]
-}
 
 fn agent(browser: &Browser) -> Mcp {
     Mcp::start(&mut browser.home.command(&["mcp", "--conversation", "compare"]))
@@ -52,21 +40,25 @@ pub fn a_model_gets_a_small_picture_and_hits_what_it_sees(browser: &Browser) {
 }
 
 pub fn a_viewer_gets_a_frame_when_the_page_changes(browser: &Browser) {
-    let stream = browser.api.send("GET", &browser.route("frames?width=200&height=200"), "*/*", &[]).unwrap();
-    let mut stream = BufReader::new(stream.into_body().into_reader());
-    let mut next = || {
-        let length =
-            (&mut stream).lines().find_map(|line| line.unwrap().strip_prefix("Content-Length: ")?.parse().ok());
-        let mut part = vec![0; 2 + length.unwrap_or(0usize)];
-        stream.read_exact(&mut part).unwrap();
-        part.split_off(2)
-    };
+    let mut stream = Viewer::of(browser, "width=200&height=200");
+    let mut next = || stream.next().unwrap().picture;
     let first = next();
     assert_eq!(size_of(&first), [200, 150]);
     browser.evaluate("document.body.style.background = 'gold'");
     assert_ne!(next(), first);
     drop(stream);
     browser.act("set_viewport", json!({"width": 1280, "height": 800}));
+}
+
+pub fn a_page_is_heard_on_the_speakers(browser: &Browser) {
+    browser.evaluate(
+        "sound = new AudioContext, tone = new OscillatorNode(sound), tone.connect(sound.destination), tone.start()",
+    );
+    let listen =
+        "XDG_RUNTIME_DIR=/dev/shm/browser timeout 100 parec -d speakers.monitor | tr -d '\\0' | head -c 1000 | wc -c";
+    let heard = browser.home.sh(&browser.rig, listen).ok();
+    browser.evaluate("sound.close()");
+    assert_eq!(heard, "1000\n");
 }
 
 pub fn a_takeover_leaves_observing_and_releases_the_button(browser: &Browser) {

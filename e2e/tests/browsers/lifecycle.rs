@@ -1,17 +1,35 @@
 //! Forks, pages that hang, and browsers that die.
 
+use std::io::Read;
+
 use rigs_e2e::browser::{Browser, PATIENCE};
+use rigs_e2e::network::{Log, listen};
 use rigs_e2e::{Run, assert_mentions, eventually_within};
 use serde_json::json;
 
 use crate::SHOP;
 
-pub fn a_fork_is_logged_in(browser: &Browser) {
+/// The random bytes with which its next TLS connection starts.
+fn tls_random(browser: &Browser) -> String {
+    let hellos = Log::default();
+    let seen = hellos.clone();
+    let port = listen("127.0.0.1:0", move |mut client| {
+        let mut hello = [0; 43];
+        client.read_exact(&mut hello).map(|()| seen.add(&hex::encode(&hello[11..])))
+    });
+    browser.home.rigctl(&format!("allow {} tls.test:{port} --address 127.0.0.1", browser.rig)).ok();
+    browser.evaluate(&format!("fetch('https://tls.test:{port}/').catch(() => 0)"));
+    hellos.lines().remove(0)
+}
+
+pub fn a_fork_is_logged_in_and_makes_keys_of_its_own(browser: &Browser) {
     let (home, name) = (browser.home, format!("{}-fork", browser.rig));
     home.rigctl(&format!("fork {} --name {name}", browser.rig)).ok();
     let fork = Browser::new(home, &name);
     assert_eq!(fork.evaluate("(await (await fetch('/')).text()).includes(`data-user='Ann'`)"), true);
     assert_mentions(&fork.extract("a11y"), &["Likes 2", "Paid"]);
+    assert_ne!(fork.evaluate("crypto.randomUUID()"), browser.evaluate("crypto.randomUUID()"));
+    assert_ne!(tls_random(&fork), tls_random(browser));
     fork.evaluate("document.title = 'Fork'");
     assert_eq!(browser.evaluate("document.title"), "Shop");
     home.rigctl(&format!("close {name}")).ok();

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rigs_protocol::{AGENT_PATH, RESCUE, disk};
-use rustix::mount::{MountFlags, mount_bind, mount_move};
+use rustix::mount::{MountFlags, UnmountFlags, mount_bind, mount_move, unmount};
 use rustix::process::{Resource, Rlimit};
 
 use crate::{identity, network, storage};
 
 const NEW_ROOT: &str = "/new-root";
+const MAX_PARTITIONS: u8 = 15;
 
 pub fn boot() -> Result<()> {
     let hardened = MountFlags::NOSUID | MountFlags::NODEV;
@@ -79,8 +80,23 @@ fn load_modules() -> Result<()> {
     Ok(())
 }
 
+/// An imported disk has its root in ext4, on the whole of it or in a partition.
+fn mount_base() -> Result<()> {
+    let disk = storage::device(disk::BASE)?;
+    let Err(error) = mount(&disk, "/base", "squashfs", MountFlags::RDONLY, c"") else { return Ok(()) };
+    for device in [disk.clone()].into_iter().chain((1..=MAX_PARTITIONS).map(|number| format!("{disk}{number}"))) {
+        if mount(&device, "/base", "ext4", MountFlags::RDONLY, c"noload").is_ok() {
+            if Path::new("/base/etc").is_dir() {
+                return Ok(());
+            }
+            unmount("/base", UnmountFlags::empty())?;
+        }
+    }
+    Err(error).context("the image has no root file system in ext4; rebuild this image")
+}
+
 fn mount_root() -> Result<()> {
-    mount(&storage::device(disk::BASE)?, "/base", "squashfs", MountFlags::RDONLY, c"")?;
+    mount_base()?;
     // The disk starts as zeroes, so ext4 need not spend the first minutes writing more of them.
     mount(&storage::device(disk::WRITABLE)?, "/writable", "ext4", MountFlags::NOATIME, c"noinit_itable")?;
     storage::remember_file_system(File::open("/writable")?);

@@ -25,6 +25,9 @@ pub fn run() -> Result<()> {
         ["ssh", ref arguments @ ..] => guest::ssh(arguments, out),
         ["read", path, offset] => read(&expand(path), offset.parse()?, out).with_context(|| path.to_owned()),
         ["write", path, length] => write(&expand(path), length.parse()?).with_context(|| path.to_owned()),
+        ["prepare-screen"] => rigs_screen::prepare(),
+        ["screen"] => rigs_screen::serve(),
+        ["without-wipe-on-fork", ref argv @ ..] => crate::browser::without_wipe_on_fork(argv),
         ["websocket", port, path] => crate::browser::bridge(port.parse()?, path, out),
         _ => bail!("usage: agent pack SOURCE | unpack DESTINATION NAME | read PATH OFFSET | write PATH LENGTH"),
     }

@@ -6,11 +6,13 @@ mod browser;
 mod builtin;
 mod changes;
 mod descriptor;
+mod desktop;
 mod exec;
 mod identity;
 mod image;
 mod jobs;
 mod keeper;
+mod localhost;
 mod network;
 mod port;
 mod ports;
@@ -20,6 +22,7 @@ mod session;
 mod spawn;
 mod stale;
 mod storage;
+mod surface;
 mod tree;
 mod worktree;
 
@@ -63,7 +66,7 @@ fn init() -> anyhow::Result<()> {
     tokio::task::LocalSet::new().block_on(&runtime, async {
         let (processes, keeper) = (process::Processes::start()?, keeper::Keeper::start()?);
         let agent = Rc::new(Agent { processes, keeper, jobs: Default::default(), browser: Default::default() });
-        browser::start_if_installed(&agent)?;
+        surface::start_if_installed(&agent)?;
         session::serve(agent).await
     })
 }

@@ -7,10 +7,10 @@ use rigs_protocol::frame::{self, Frames};
 use rigs_protocol::handshake::{self, Nonce};
 use rigs_protocol::{Reply, Request, mux};
 use serde::Serialize;
-use tokio::io::{AsyncReadExt, AsyncWrite, BufStream};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, BufStream};
 
 use crate::port::Port;
-use crate::{Agent, exec, identity, network, ports, stale, storage};
+use crate::{Agent, desktop, exec, identity, network, ports, stale, storage, surface};
 
 /// A virtio-serial port delivers at most one page for each read.
 const PAGE: usize = 4096;
@@ -23,6 +23,8 @@ pub async fn serve(agent: Rc<Agent>) -> anyhow::Result<()> {
         // Dropping a session closes its streams, which ends its foreground commands.
         let session = async {
             let _ = session(&agent, &mut channel, nonce).await;
+            // A host that is still there must not wait for answers that will never come.
+            let _ = channel.write_all(&mux::FAREWELL).await;
             std::future::pending().await
         };
         nonce = tokio::select! { biased; next = ring(&mut bell) => next?, never = session => never };
@@ -69,7 +71,8 @@ async fn request(agent: Rc<Agent>, stream: mux::Stream) -> io::Result<()> {
             _hang_up = frames.next() => return Ok(()),
         },
         Request::AttachBrowser => return agent.browser.attach(frames.into_inner(), writer).await,
-        Request::InstallBrowser(files) => crate::browser::install(&agent, &files),
+        Request::Desktop(ask) => return desktop::relay(ask, frames.into_inner().unsplit(writer)).await,
+        Request::Install(files) => surface::install(&agent, &files),
         Request::EndStaleConnections => stale::end_connections(),
         Request::Furnish { authorities, files } => network::furnish(&authorities, &files),
         Request::Identify { identity, entropy, now } => identity::assume(&identity, entropy, now),

@@ -11,12 +11,13 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use crate::custom::FORMAT;
-use crate::{Cache, Entry, Report, recipe};
+use crate::{Cache, Entry, Report, qcow2, recipe};
 
 const LABEL: &str = "image.json";
 const SUMS: &str = "SHA256SUMS";
 const LONGEST_LABEL: u64 = 8 << 20;
-const NOT_AN_IMAGE: &str = "it is not from `rigctl image export`; push other images to a registry, and name them there";
+const NOT_AN_IMAGE: &str =
+    "it is neither from `rigctl image export` nor a qcow2 disk; push other images to a registry, and name them there";
 
 #[derive(Deserialize, Serialize)]
 struct Label<T> {
@@ -59,13 +60,19 @@ pub struct Export<T> {
 }
 
 impl<T: DeserializeOwned> Export<T> {
-    /// `expected` is the whole file's digest, from somewhere else than the file.
-    pub fn open(path: &Path, expected: Option<Digest>) -> Result<Self> {
+    /// `expected` is the whole file's digest, from somewhere else than the file. A qcow2 disk has no label, and is
+    /// described by `of_disk`.
+    pub fn open(path: &Path, expected: Option<Digest>, of_disk: impl FnOnce(Digest) -> Result<T>) -> Result<Self> {
         let mut file = File::open(path)?;
         if let Some(expected) = expected {
             let found = Digest::of(&file)?;
             ensure!(found == expected, "its SHA-256 is {}, not {}; get the file again", found.hex(), expected.hex());
             file.rewind()?;
+        }
+        if qcow2::is_one(&file)? {
+            let digest = expected.context("a qcow2 disk has no checksum of its own; pass its maker's with --sha256")?;
+            qcow2::check_stands_alone(&file)?;
+            return Ok(Self { about: of_disk(digest)?, digest, content: file.take(u64::MAX) });
         }
         let mut archive = tar::Archive::new(&file);
         let mut members = archive.entries()?.raw(true);

@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rigs_crds::Surface;
 use rigs_platform::arch;
 use tokio_util::io::SyncIoBridge;
 
@@ -30,24 +31,45 @@ const MODULES: [&str; 10] = [
     "tun",
 ];
 
-fn package() -> String {
-    format!("linux-image-cloud-{}", arch::DEBIAN_NAME)
+/// What the generic kernel does not have built in, and the input devices.
+const DESKTOP_MODULES: [&str; 4] = ["crc32c_generic", "ext4", "evdev", "virtio_input"];
+
+#[derive(Clone, Copy)]
+pub enum Kernel {
+    Cloud,
+    /// Larger, and slower to boot. Only this one has a driver for the hypervisor's keyboard and tablet.
+    Generic,
 }
 
-pub fn cache_name() -> String {
-    format!("kernel-{}", crate::key(&[SUITE, &package(), &MODULES.join(",")].map(str::as_bytes)))
-}
+impl Kernel {
+    pub fn of(surface: Surface) -> Self {
+        if surface == Surface::Computer { Self::Generic } else { Self::Cloud }
+    }
 
-pub async fn kernel(cache: &Cache, report: &Report) -> Result<Entry> {
-    let build = async |folder: PathBuf| {
-        let (bootstrap, tar) = Bootstrap::start(&["--variant=extract".into(), format!("--include={}", package())])?;
-        let tar = SyncIoBridge::new(tar);
-        let reading = tokio::task::spawn_blocking(move || Package::read(tar));
-        bootstrap.follow("fetching the kernel", report).await?;
-        let package = reading.await??;
-        tokio::task::spawn_blocking(move || package.write(&folder)).await?
-    };
-    cache.get_or_build(&cache_name(), report, build).await.context("cannot fetch the guest's kernel")
+    fn package(self) -> String {
+        format!("linux-image-{}{}", if let Self::Cloud = self { "cloud-" } else { "" }, arch::DEBIAN_NAME)
+    }
+
+    fn modules(self) -> Vec<&'static str> {
+        [&MODULES[..], if let Self::Cloud = self { &[] } else { &DESKTOP_MODULES }].concat()
+    }
+
+    pub fn cache_name(self) -> String {
+        format!("kernel-{}", crate::key(&[SUITE, &self.package(), &self.modules().join(",")].map(str::as_bytes)))
+    }
+
+    pub async fn entry(self, cache: &Cache, report: &Report) -> Result<Entry> {
+        let build = async |folder: PathBuf| {
+            let options = ["--variant=extract".into(), format!("--include={}", self.package())];
+            let (bootstrap, tar) = Bootstrap::start(&options)?;
+            let tar = SyncIoBridge::new(tar);
+            let reading = tokio::task::spawn_blocking(move || Package::read(tar));
+            bootstrap.follow("fetching the kernel", report).await?;
+            let package = reading.await??;
+            tokio::task::spawn_blocking(move || package.write(&self.modules(), &folder)).await?
+        };
+        cache.get_or_build(&self.cache_name(), report, build).await.context("cannot fetch the guest's kernel")
+    }
 }
 
 #[derive(Default)]
@@ -74,12 +96,12 @@ impl Package {
         Ok(package)
     }
 
-    fn write(mut self, folder: &Path) -> Result<()> {
+    fn write(mut self, modules: &[&str], folder: &Path) -> Result<()> {
         let payload = arch::kernel_payload(&self.image)?;
         let mut unpacked = zstd::Decoder::with_buffer(payload)?;
         io::copy(&mut unpacked, &mut File::create(folder.join(FILE))?).context("unpacking the kernel")?;
         let mut ordered = Vec::new();
-        for name in MODULES {
+        for name in modules {
             self.take_module(name, &mut ordered)?;
         }
         fs::write(folder.join(MODULES_FILE), initramfs::modules(&ordered)?)?;

@@ -9,6 +9,7 @@ mod image;
 pub mod initramfs;
 pub mod kernel;
 mod progress;
+pub mod qcow2;
 pub mod recipe;
 
 pub use bootstrap::check_prerequisites;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
-use rigs_crds::Engine;
+use rigs_crds::{Engine, Surface};
 use rigs_platform::{arch, programs};
 use tokio::process::Command;
 
@@ -41,33 +41,57 @@ pub struct Recipe {
 
 pub const TERMINAL: Recipe = Recipe {
     name: "terminal",
-    packages: include_str!("../recipes/terminal.packages"),
+    packages: concat!(include_str!("../recipes/tools.packages"), "sudo"),
     finish: include_str!("../recipes/terminal.sh"),
 };
 
+const DESKTOP: Recipe = Recipe {
+    name: "computer",
+    packages: concat!(
+        include_str!("../recipes/tools.packages"),
+        include_str!("../recipes/browser.packages"),
+        include_str!("../recipes/chromium.packages"),
+        include_str!("../recipes/firefox.packages"),
+        include_str!("../recipes/desktop.packages"),
+    ),
+    finish: concat!(
+        include_str!("../recipes/browser.sh"),
+        include_str!("../recipes/media.sh"),
+        include_str!("../recipes/desktop.sh")
+    ),
+};
+
 pub const ALL: &[&Recipe] =
-    &[&TERMINAL, built_in(Some(Engine::Chromium)), built_in(Some(Engine::Firefox)), built_in(Some(Engine::Webkit))];
+    &[&TERMINAL, of_engine(Engine::Chromium), of_engine(Engine::Firefox), of_engine(Engine::Webkit), &DESKTOP];
 
 macro_rules! browser {
-    ($engine:literal) => {
+    ($engine:literal $(, $script:literal)?) => {
         Recipe {
             name: $engine,
             packages: concat!(
                 include_str!("../recipes/browser.packages"),
                 include_str!(concat!("../recipes/", $engine, ".packages"))
             ),
-            finish: include_str!("../recipes/browser.sh"),
+            finish: concat!(include_str!("../recipes/browser.sh"), $(include_str!($script))?),
         }
     };
 }
 
-/// The image of a browser with this engine, or with none that of a terminal.
-pub const fn built_in(engine: Option<Engine>) -> &'static Recipe {
+const fn of_engine(engine: Engine) -> &'static Recipe {
     match engine {
-        None => &TERMINAL,
-        Some(Engine::Chromium) => &browser!("chromium"),
-        Some(Engine::Firefox) => &browser!("firefox"),
-        Some(Engine::Webkit) => &browser!("webkit"),
+        Engine::Chromium => &browser!("chromium"),
+        Engine::Firefox => &browser!("firefox"),
+        Engine::Webkit => &browser!("webkit", "../recipes/media.sh"),
+    }
+}
+
+/// What a rig boots unless it has a custom image. A surface that is no VM has none.
+pub fn built_in(surface: Surface, engine: Option<Engine>) -> Option<&'static Recipe> {
+    match surface {
+        Surface::Terminal => Some(&TERMINAL),
+        Surface::Browser => Some(of_engine(engine.unwrap_or_default())),
+        Surface::Computer => Some(&DESKTOP),
+        Surface::Android | Surface::Ios => None,
     }
 }
 

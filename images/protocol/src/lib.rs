@@ -4,11 +4,13 @@
 //! [`frame`]. The host reads everything from a guest as hostile: every length is bounded and every parse can fail.
 
 pub mod browser;
+pub mod desktop;
 pub mod exec;
 pub mod files;
 pub mod frame;
 pub mod handshake;
 pub mod mux;
+pub mod picture;
 mod request;
 
 pub use request::{Activity, Identity, Job, Reply, Request, Service};

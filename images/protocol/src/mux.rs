@@ -17,6 +17,9 @@ pub const MAX_STREAMS: usize = 128;
 /// And beside them, the most connections to its ports.
 pub const MAX_DIALS: usize = 256;
 
+/// It is no frame's header, so it ends the session of whoever reads it.
+pub const FAREWELL: [u8; 12] = [0xff; 12];
+
 pub type Stream = Compat<yamux::Stream>;
 
 fn connection<T: AsyncRead + AsyncWrite + Unpin>(channel: T, mode: Mode) -> Connection<Compat<T>> {

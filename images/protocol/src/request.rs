@@ -50,10 +50,12 @@ pub enum Request {
     MakeWorktree(String),
     /// Makes the guest find out which of its connections the gate no longer has.
     EndStaleConnections,
-    /// Writes these files to [`crate::browser::FOLDER`], and runs the browser from now on, after a restart too.
-    InstallBrowser(BTreeMap<String, String>),
+    /// Writes these files, and from now on runs the browser or the desktop that they describe, after a restart too.
+    Install(BTreeMap<String, String>),
     /// The stream goes on with [`crate::browser`]'s messages, until it or another one like it takes its place.
     AttachBrowser,
+    /// Passed on to the screen helper, which has the rest of the stream.
+    Desktop(crate::desktop::Ask),
 }
 
 /// The answer to a request; the error is a sentence for the user.

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use kube::ResourceExt;
-use rigs_browser::{DOWNLOADS, Outcome};
+use rigs_browser::DOWNLOADS;
 use rigs_crds::Surface;
 use rigs_verbs::terminal::Terminal;
-use rigs_verbs::{Content, Effect, Verbs};
+use rigs_verbs::{Content, Effect, Outcome, Verbs};
 use serde_json::json;
 
 use crate::Chokepoint;

@@ -69,7 +69,7 @@ impl Examination {
 
     async fn examine(&mut self, home: &Home, report: &Report) -> Result<()> {
         let cache = Cache::new(&home.cache);
-        let has_kernel = cache.get(&kernel::cache_name()).is_some();
+        let has_kernel = cache.get(&kernel::Kernel::Cloud.cache_name()).is_some();
         let has_image = has_kernel && cache.get(&recipe::TERMINAL.cache_name()).is_some();
         let lacking = rigs_images::check_prerequisites();
         match Hypervisor::find().await {

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rigs_verbs::Picture;
+use rigs_verbs::error::{Error, Fault, Result};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{Frame, Input, JPEG, JPEG_QUALITY, Navigation, Protocol, Recovery, World, actions, end_of_history};
-use crate::Picture;
-use crate::error::{Error, Fault, Result};
 use crate::link::{Link, take, take_text, text};
-use crate::state::{Dialog, Size, Tab};
+use crate::picture;
+use crate::state::{Dialog, Size, State, Tab};
 
 pub struct Bidi(pub Arc<Link>);
 
@@ -55,6 +56,15 @@ impl Protocol for Bidi {
 
     async fn evaluate(&self, frame: &Frame, world: World, expression: &str) -> Result<String> {
         take_text(self.run(frame, world, expression).await?, "/value")
+    }
+
+    /// A new document makes `guest/reseed.js` run in its process.
+    async fn reseed(&self) -> Result<()> {
+        let flash = "document.documentElement.appendChild(document.createElement('iframe')).remove(),''";
+        for tab in self.0.read(State::tabs_that_run) {
+            self.evaluate(&Frame { tab, path: Vec::new() }, World::Ours, flash).await?;
+        }
+        Ok(())
     }
 
     async fn frame_of(&self, parent: &Frame, element: &str) -> Result<String> {
@@ -113,7 +123,10 @@ impl Protocol for Bidi {
             params["origin"] = "document".into();
             params["clip"] = json!({"type": "box", "x": 0, "y": 0, "width": width, "height": height});
         }
-        Picture::new(take_text(self.call(&tab.id, "browsingContext.captureScreenshot", params).await?, "/data")?, JPEG)
+        picture::checked(
+            take_text(self.call(&tab.id, "browsingContext.captureScreenshot", params).await?, "/data")?,
+            JPEG,
+        )
     }
 
     async fn resize(&self, tab: &Tab, [width, height]: Size) -> Result<()> {

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
-use rigs_verbs::browser::{Button, Key};
+use rigs_verbs::Picture;
+use rigs_verbs::browser::Key;
+use rigs_verbs::error::{Error, Result};
+use rigs_verbs::screen::Button;
 use serde_json::{Value, json};
 
 use super::{Frame, Input, JPEG, JPEG_QUALITY, Navigation, Protocol, Recovery, World, end_of_history};
-use crate::Picture;
-use crate::error::{Error, Result};
 use crate::link::{Link, take, take_text, text};
+use crate::picture;
 use crate::state::{DOWNLOADS, Dialog, Size, Tab};
 
 const SHIFT: u8 = 8;
@@ -181,7 +183,7 @@ impl Protocol for DevTools {
         if let Some([width, height]) = area {
             params["clip"] = json!({"x": 0, "y": 0, "width": width, "height": height, "scale": 1});
         }
-        Picture::new(take_text(self.call(tab, "Page.captureScreenshot", params).await?, "/data")?, JPEG)
+        picture::checked(take_text(self.call(tab, "Page.captureScreenshot", params).await?, "/data")?, JPEG)
     }
 
     async fn cast(&self, tab: &Tab, [width, height]: Size) -> Result<bool> {

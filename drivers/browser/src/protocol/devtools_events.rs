@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::JPEG;
 use super::devtools::{auto_attach, call};
-use crate::Picture;
 use crate::link::{Link, text};
+use crate::picture;
 
 pub fn interpret(link: &Link, event: &Value) {
     let (params, session) = (&event["params"], text(&event["sessionId"]));
@@ -51,7 +51,7 @@ pub fn interpret(link: &Link, event: &Value) {
             if link.pushed.is_closed() || tab() != link.read(|state| Some(state.current.clone())) {
                 return send("Page.stopScreencast", json!({}));
             }
-            link.pushed.send_replace(Picture::new(field("data").to_owned(), JPEG).ok().map(Arc::new));
+            link.pushed.send_replace(picture::checked(field("data").to_owned(), JPEG).ok().map(Arc::new));
         }
         "Browser.downloadWillBegin" => link.update(|state| {
             state.download_began(field("guid"), field("suggestedFilename"));

@@ -9,10 +9,10 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use rigs_protocol::browser::AUTOMATION_PORTS;
+use rigs_verbs::error::{Error, Result};
 use serde_json::Value;
 
 use crate::Guest;
-use crate::error::{Error, Result};
 use crate::link::{LONGEST_MESSAGE, take, text};
 
 pub struct Client {

@@ -11,12 +11,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use rigs_crds::Engine;
-use rigs_verbs::browser::{Button, Key};
+use rigs_verbs::Picture;
+use rigs_verbs::browser::Key;
+use rigs_verbs::error::{Error, Fault, Result};
+use rigs_verbs::screen::Button;
 
-use crate::error::{Error, Fault, Result};
+use crate::Setting;
 use crate::link::{Interpreter, Link};
 use crate::state::{Dialog, Point, Size, Tab};
-use crate::{Picture, Setting};
 
 const JPEG: &str = "image/jpeg";
 const JPEG_QUALITY: u8 = 75;
@@ -90,6 +92,10 @@ pub trait Protocol: Send + Sync {
     }
 
     /// Of the viewport, or of this much of the document.
+    /// Gives the generators in the browser's memory new seeds, where nothing in the guest sees to that.
+    async fn reseed(&self) -> Result<()> {
+        Ok(())
+    }
     async fn capture(&self, tab: &Tab, area: Option<Size>) -> Result<Picture>;
     /// Has the tab push its frames to the link. False if it cannot.
     async fn cast(&self, _tab: &Tab, _bounds: Size) -> Result<bool> {

@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rigs_verbs::Picture;
+use rigs_verbs::error::{Error, Result};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::sleep;
 
 use super::http::Client;
 use super::{Frame, Input, Navigation, Protocol, Recovery, World, actions, end_of_history};
-use crate::error::{Error, Result};
 use crate::link::{Link, take_text, text};
 use crate::state::{Dialog, Size, State, Tab};
-use crate::{Guest, Picture};
+use crate::{Guest, picture};
 
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 const PAUSE: Duration = Duration::from_millis(20);
@@ -81,7 +82,8 @@ impl WebDriver {
                 self.request("window", Some(json!({"handle": handle}))).await?;
             }
             if unknown.len() == 1 || self.script("self.rigsTab").await? == tab {
-                self.link.update(|state| state.change_tab(tab, |tab| tab.handle = crate::error::clip(handle, 128)));
+                self.link
+                    .update(|state| state.change_tab(tab, |tab| tab.handle = rigs_verbs::error::clip(handle, 128)));
                 return Ok((*handle).to_owned());
             }
         }
@@ -102,7 +104,7 @@ impl Protocol for WebDriver {
         // Neither the driver nor the window says when it has started.
         while self.link.is_live() {
             if let Ok(session) = self.client.request("/session", Some(wanted.clone())).await {
-                self.link.update(|state| state.session = crate::error::clip(text(&session["sessionId"]), 128));
+                self.link.update(|state| state.session = rigs_verbs::error::clip(text(&session["sessionId"]), 128));
                 return Ok(());
             }
             sleep(10 * PAUSE).await;
@@ -113,6 +115,15 @@ impl Protocol for WebDriver {
     async fn evaluate(&self, frame: &Frame, _: World, expression: &str) -> Result<String> {
         let _position = self.at(&frame.tab.id, &frame.path).await?;
         take_text(self.script(expression).await?, "")
+    }
+
+    /// Each of WebKit's processes draws a new seed from the kernel after 1.6 MB.
+    async fn reseed(&self) -> Result<()> {
+        for tab in self.link.read(State::tabs_that_run) {
+            let _position = self.at(&tab.id, &[]).await?;
+            self.script("Array.from({length:25},()=>crypto.getRandomValues(new Uint8Array(65536))).length").await?;
+        }
+        Ok(())
     }
 
     async fn frame_of(&self, parent: &Frame, element: &str) -> Result<String> {
@@ -170,7 +181,7 @@ impl Protocol for WebDriver {
             self.resize(tab, area).await?;
         }
         let _position = self.at(&tab.id, &[]).await?;
-        Picture::new(take_text(self.request("screenshot", None).await?, "")?, "image/png")
+        picture::checked(take_text(self.request("screenshot", None).await?, "")?, "image/png")
     }
 
     async fn resize(&self, tab: &Tab, [width, height]: Size) -> Result<()> {

@@ -1,13 +1,13 @@
 //! Checkboxes, file inputs and the clipboard.
 
-use rigs_verbs::browser::Button;
+use rigs_verbs::Outcome;
+use rigs_verbs::error::{Fault, Result};
 use rigs_verbs::fence::cut_in_the_middle;
+use rigs_verbs::screen::Button;
 use serde_json::{Value, json};
 
-use super::Outcome;
 use super::input::Place;
 use super::reading::PART;
-use crate::error::{Fault, Result};
 use crate::page::{Answer, Document, Page, Target, element, parse};
 
 impl Page<'_> {

@@ -1,13 +1,13 @@
 //! The mouse and the keyboard.
 
-use rigs_verbs::browser::{Button, Chord, Coordinate, Direction, Key, Modifier, Space};
+use rigs_verbs::Outcome;
+use rigs_verbs::browser::{Chord, Key, Modifier};
+use rigs_verbs::error::{Fault, Result};
+use rigs_verbs::screen::{Button, Coordinate, Direction, Space};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Outcome;
-use crate::error::{Fault, Result};
 use crate::page::{Answer, Document, Page, Target, parse};
-use crate::picture::{AGENT_LANE, fit};
 use crate::protocol::Input;
 use crate::session::Session;
 use crate::state::{Point, Tab};
@@ -26,17 +26,11 @@ pub struct Aim<'a>(pub Option<Place<'a>>);
 impl<'a> Aim<'a> {
     pub fn new(page: &Page, target: Option<Target<'a>>, at: Option<Coordinate>, space: Option<Space>) -> Result<Self> {
         let Some(at) = at else { return Ok(Self(target.map(Place::Element))) };
-        let viewport = page.session.viewport();
-        let size = if space == Some(Space::Screenshot) { fit(viewport, AGENT_LANE) } else { viewport };
         if target.is_some() {
             return Err(Fault::Invalid.because("give an element or a coordinate, not both"));
         }
-        if !(0..2).all(|axis| (0.0..f64::from(size[axis])).contains(&at[axis])) {
-            return Err(Fault::Invalid.because(format!("`coordinate` is outside the {}x{} picture", size[0], size[1])));
-        }
-        Ok(Self(Some(Place::Point(
-            [0, 1].map(|axis| (at[axis] * f64::from(viewport[axis]) / f64::from(size[axis])).floor()),
-        ))))
+        let pixel = space.unwrap_or_default().pixel_at(at, page.session.viewport(), "coordinate")?;
+        Ok(Self(Some(Place::Point(pixel.map(f64::from)))))
     }
 
     pub fn required(self) -> Result<Place<'a>> {

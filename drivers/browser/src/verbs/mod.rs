@@ -11,16 +11,15 @@ mod tabs;
 use std::time::Duration;
 
 use rigs_verbs::browser::{Browser as Action, Format, Patience, Ref, Way};
-use rigs_verbs::{Effect, Verbs};
+use rigs_verbs::error::{Fault, Result};
+use rigs_verbs::{Effect, Outcome, Verbs};
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 pub use self::input::release_button;
 use self::input::{Aim, Place};
-pub use self::outcome::Outcome;
 pub use self::reading::Extraction;
 use self::settling::Before;
-use crate::error::{Fault, Result};
 use crate::page::{Document, Page, Target};
 use crate::protocol::Navigation;
 use crate::session::{START_PAGE, Session};
@@ -86,7 +85,7 @@ pub async fn carry_out(session: &Session, action: &Action) -> Result<Outcome> {
             outcome
         }
     };
-    outcome.add_news(session);
+    outcome::add_news(&mut outcome, session);
     Ok(outcome)
 }
 

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use rigs_crds::Engine;
+use rigs_protocol::picture::AGENT_LANE;
+use rigs_verbs::Outcome;
 use rigs_verbs::browser::{Format, Ref};
+use rigs_verbs::error::{Fault, Result};
 use rigs_verbs::fence::cut_in_the_middle;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout_at;
 
-use super::Outcome;
-use crate::error::{Fault, Result};
 use crate::link::text;
 use crate::page::{Answer, Document, MAX_FRAMES, Page, Target, parse};
-use crate::picture::AGENT_LANE;
 use crate::protocol::World;
 use crate::session::Session;
 
@@ -97,7 +97,7 @@ impl Page<'_> {
             _ => "The visible text.",
         });
         if part == 1 {
-            outcome.locate(&extraction.url, &extraction.title);
+            super::outcome::locate(&mut outcome, &extraction.url, &extraction.title);
         }
         show_part(&mut outcome, &extraction.text, part).map(|()| outcome)
     }
@@ -152,12 +152,7 @@ impl Page<'_> {
         let (picture, size) = self.picture(area, AGENT_LANE).await?;
         self.session.current_tab().await?;
         outcome.note(format!("The picture is {}x{}, and the viewport {width}x{height}.", size[0], size[1]));
-        for (field, pixels) in
-            [("width", size[0]), ("height", size[1]), ("displayWidth", width), ("displayHeight", height)]
-        {
-            outcome.set(field, pixels);
-        }
-        outcome.picture = Some(picture);
+        outcome.attach(picture, size, [width, height]);
         Ok(outcome)
     }
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use rigs_verbs::browser::Browser as Action;
+use rigs_verbs::error::{Error, Fault, Result};
 use tokio::time::timeout;
 
-use crate::error::{Error, Fault, Result};
 use crate::protocol::{Frame, Recovery, World};
 use crate::session::Session;
 use crate::state::Tab;

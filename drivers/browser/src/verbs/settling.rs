@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use rigs_verbs::Outcome;
+use rigs_verbs::error::{Fault, Result, clip};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::Outcome;
-use crate::error::{Fault, Result, clip};
 use crate::page::{Document, Page, parse};
 use crate::protocol::Navigation;
 use crate::session::Session;
@@ -159,7 +159,7 @@ impl Page<'_> {
 
     fn describe(&self, top: &Sight, inner: Option<Sight>, before: &Before, outcome: &mut Outcome) {
         let (link, tab) = (&self.session.link, &self.tab.id);
-        outcome.locate(&top.url, &top.title);
+        super::outcome::locate(outcome, &top.url, &top.title);
         if let Some(cause) = link.read(|now| now.tab(tab).filter(|_| before.has_loaded(now, tab))?.failure.clone()) {
             outcome.note("The page did not load.");
             return outcome.show(cause);

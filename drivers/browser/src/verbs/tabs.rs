@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use rigs_verbs::Outcome;
+use rigs_verbs::error::{Fault, Result, clip};
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::Outcome;
 use super::settling::Before;
-use crate::error::{Fault, Result, clip};
 use crate::link::text;
 use crate::page::{Document, Page};
 use crate::protocol::Navigation;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rigs_browser::{Browser, Setting};
-use rigs_crds::RigSpec;
+use rigs_crds::{RigSpec, Surface};
+use rigs_desktop::{Desktop, Helper};
 use rigs_driver::{SleepCause, State};
 use rigs_protocol::exec::{Ending, Exec};
 use rigs_protocol::{Activity, Request};
@@ -115,8 +116,13 @@ impl Lease {
     /// `None` unless the rig is a browser.
     pub fn browser(&self, spec: &RigSpec) -> Option<(&Browser, Setting)> {
         let (Machine { browser, host, .. }, engine) = (&*self.user.0, spec.engine()?);
-        let authority = host.authority.get_or_init(|| crate::browser::authority(&host.machines)).clone();
-        Some((browser, crate::browser::setting(&self.guest, engine, spec.display, authority)))
+        Some((browser, crate::browser::setting(&self.guest, engine, spec.display, host.authority())))
+    }
+
+    /// `None` unless the rig is a desktop.
+    pub fn desktop(&self, spec: &RigSpec) -> Option<(&Desktop, Helper)> {
+        let Machine { desktop, folder, .. } = &*self.user.0;
+        (spec.surface == Surface::Computer).then(|| (desktop, crate::desktop::helper(&self.guest, folder)))
     }
 
     pub fn gate(&self) -> &rigs_gate::Gate {

@@ -32,6 +32,7 @@ pub struct Machine {
     doomed: CancellationToken,
     wiring: network::Wiring,
     browser: rigs_browser::Browser,
+    desktop: rigs_desktop::Desktop,
 }
 
 struct Status {
@@ -77,8 +78,9 @@ impl Machine {
         let _ = orders.send(first);
         let (folder, status) = (host.machines.child(&id), watch::Sender::new(status));
         let (doomed, wiring) = (CancellationToken::new(), network::Wiring::new(&folder));
-        let browser = rigs_browser::Browser::default();
-        let machine = Arc::new(Self { id, folder, host: host.clone(), status, orders, doomed, wiring, browser });
+        let (browser, desktop) = Default::default();
+        let machine =
+            Arc::new(Self { id, folder, host: host.clone(), status, orders, doomed, wiring, browser, desktop });
         tokio::spawn(task::run(machine.clone(), inbox));
         machine
     }

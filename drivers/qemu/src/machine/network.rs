@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use rigs_crds::Surface;
 use rigs_driver::{Forge, Network, State};
 use rigs_gate::{Gate, Mark};
 use rigs_packages::Registry;
@@ -43,14 +43,14 @@ pub struct Wiring {
     registries: Mutex<Option<Arc<[Registry]>>>,
     listening: Mutex<Option<Vec<u16>>>,
     pub forges: Mutex<Vec<Forge>>,
-    is_browser: AtomicBool,
+    surface: OnceLock<Surface>,
 }
 
 impl Wiring {
     pub fn new(folder: &Folder) -> Self {
         let gate = Gate::new(folder.file(NAMES));
-        let (plugged, of_image, registries, listening, forges, is_browser) = Default::default();
-        Self { gate, plugged, of_image, registries, listening, forges, is_browser }
+        let (plugged, of_image, registries, listening, forges, surface) = Default::default();
+        Self { gate, plugged, of_image, registries, listening, forges, surface }
     }
 }
 
@@ -64,7 +64,7 @@ impl Machine {
 
     /// Connects the gate to this hypervisor, unless it is connected to it already.
     pub(super) fn plug_in(&self, build: &Build, pid: Option<u32>) {
-        self.wiring.is_browser.store(build.engine.is_some(), Ordering::Relaxed);
+        self.wiring.surface.get_or_init(|| build.surface);
         let mut plugged = self.wiring.plugged.lock().unwrap();
         if plugged.as_ref().map(|(pid, _)| *pid) != pid {
             *plugged = pid.map(|pid| {
@@ -118,7 +118,10 @@ impl Machine {
             // It also leaves a new guest to its first command.
             sleep(PAUSE).await;
             let _ = guest.ask_patiently::<()>(&Request::EndStaleConnections).await;
-            if self.wiring.is_browser.load(Ordering::Relaxed) {
+            if self.wiring.surface.get() == Some(&Surface::Computer) {
+                self.attend_to_desktop(&guest).await;
+            }
+            if self.wiring.surface.get() != Some(&Surface::Terminal) {
                 guest.ended().await;
             }
             let known = || Request::Ports(self.wiring.listening.lock().unwrap().clone());
@@ -128,6 +131,16 @@ impl Machine {
                 self.update(|_| {});
                 sleep(PAUSE).await;
             }
+        }
+    }
+
+    /// Once in each session, which may be the first since a clone, a restart or the death of a daemon.
+    async fn attend_to_desktop(&self, guest: &Guest) {
+        let _ = self.desktop.release_keys(&crate::desktop::helper(guest, &self.folder)).await;
+        if let Some(authority) = self.host.authority()
+            && guest.run(rigs_browser::trust(&authority)).await.is_ok_and(|ending| ending.exit_code() != 0)
+        {
+            tracing::warn!("a desktop did not take the certificate authorities");
         }
     }
 
@@ -155,7 +168,7 @@ impl Door for Entrance {
                 LeaseError::HeldAsleep => unavailable("the rig is asleep, as its spec asks; `rigctl wake` wakes it"),
                 LeaseError::Unavailable(cause) => DialError::Unavailable(cause),
             })?;
-            if self.0.wiring.is_browser.load(Ordering::Relaxed) {
+            if self.0.wiring.surface.get() == Some(&Surface::Browser) {
                 return Err(unavailable("a browser's ports are for its automation, and are never forwarded"));
             }
             let (stream, _slot) = lease.guest.dial(port).await.ok_or(DialError::NotListening)?;

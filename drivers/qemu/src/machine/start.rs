@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use rigs_crds::{Backend, Engine, RigSpec, Size, Surface};
+use rigs_crds::{Backend, Display, Engine, RigSpec, Size, Surface};
 use rigs_driver::{Blueprint, Depth, Id, State};
 use rigs_images::recipe::{self, Recipe};
 use rigs_images::{Image, Report};
@@ -15,12 +15,12 @@ use tokio::time::Instant;
 use super::network::NAMES;
 use super::task::{TENANCY, Task, Tenancy};
 use super::{Machine, lease};
-use crate::Hypervisor;
 use crate::driver::Host;
 use crate::folder::{BUILD, Build, MEMORY, STATE, Shape};
 use crate::saved::{Saved, Unclaimed, furnish, identify};
 use crate::template::Kind;
 use crate::vm::{self, Start, Vm};
+use crate::{Hypervisor, desktop};
 
 const MEBIBYTE: u64 = 1 << 20;
 
@@ -29,14 +29,10 @@ pub fn shape(spec: &RigSpec) -> Shape {
     Shape { memory: whole(spec.memory()), cpus: spec.cpus(rigs_platform::host::cpus()), disk: whole(spec.disk()) }
 }
 
-/// What a rig boots unless it has a custom image.
-fn built_in(spec: &RigSpec) -> &'static Recipe {
-    recipe::built_in(spec.engine())
-}
-
-fn check_supported(spec: &RigSpec) -> Result<()> {
-    let is_built = matches!(spec.surface, Surface::Terminal | Surface::Browser);
-    ensure!(is_built, "this version opens terminals and browsers only, not `{}` rigs", spec.surface);
+/// Returns what it boots unless it has a custom image.
+fn check_supported(spec: &RigSpec) -> Result<&'static Recipe> {
+    let built_in = recipe::built_in(spec.surface, spec.engine);
+    let built_in = built_in.with_context(|| format!("this version opens no `{}` rigs", spec.surface))?;
     let is_customisable = spec.engine().is_none_or(|engine| engine == Engine::Chromium);
     ensure!(
         spec.image.is_none() || is_customisable,
@@ -45,7 +41,7 @@ fn check_supported(spec: &RigSpec) -> Result<()> {
     ensure!(spec.worktree.is_none() || spec.engine().is_none(), "a browser takes no worktree; give it to a terminal");
     let host_memory = rigs_platform::host::memory_bytes();
     ensure!(spec.memory().bytes() <= host_memory, "the host has only {}Mi of memory; ask for less", host_memory >> 20);
-    Ok(())
+    Ok(built_in)
 }
 
 impl Task {
@@ -54,13 +50,13 @@ impl Task {
             (blueprint, &machine.host);
         let reporter = machine.clone();
         let report: Report = Arc::new(move |progress| reporter.update(|status| status.seen.step = Some(progress)));
-        check_supported(&spec)?;
+        let built_in = check_supported(&spec)?;
         host.machines.check_free_space()?;
         let (shape, (qemu, backend)) = (shape(&spec), host.backend(allow_emulation, &report).await?);
         let (mut clone, notice) = match &snapshot {
             Some(snapshot) => from_snapshot(host, &qemu, snapshot, &spec, &owner.name, allow_emulation).await?,
             None => {
-                let image = image.map_or(Image::BuiltIn(built_in(&spec)), |id| host.custom_image(&id));
+                let image = image.map_or(Image::BuiltIn(built_in), |id| host.custom_image(&id));
                 let kind = Kind::of(image, &spec, backend, shape);
                 (host.spares.take(&kind, &qemu, &owner.name, &report).await?, None)
             }
@@ -75,6 +71,10 @@ impl Task {
             clone.build.shape.disk = shape.disk;
             clone.vm.grow_disk(&clone.build, &clone.guest).await.context("cannot grow the disk")?;
             clone.scratch.write(BUILD, &clone.build)?;
+        }
+
+        if let Some(Display { width, height }) = spec.display.filter(|_| spec.surface == Surface::Computer) {
+            desktop::helper(&clone.guest, &clone.scratch).resize([width, height]).await?;
         }
 
         if spec.worktree.is_some() {
@@ -201,6 +201,7 @@ async fn from_snapshot(
         let [memory, disk] = [has.memory, has.disk].map(Size::from_bytes);
         bail!("the snapshot has {memory} of memory, {} CPUs and a {disk} disk; only the disk can grow", has.cpus);
     }
+    ensure!(build.surface == spec.surface, "the snapshot is of a {0}; set `surface: {0}`", build.surface);
     if let Some(engine) = build.engine.filter(|engine| spec.engine() != Some(*engine)) {
         bail!("the snapshot is of {engine}; set `engine: {engine}`");
     }

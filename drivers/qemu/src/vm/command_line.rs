@@ -7,8 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rigs_crds::Backend;
-use rigs_images::{initramfs, kernel, recipe};
+use rigs_crds::{Backend, Surface};
+use rigs_images::{initramfs, kernel, qcow2, recipe};
 use rigs_keeper::{AGENT_LINE_FD, FIRST_PASSED_FD, LOG_FD};
 use rigs_platform::confine::RAM_PATH;
 use rigs_platform::{arch, files, socket};
@@ -22,6 +22,8 @@ use crate::guest::{BELL_SOCKET, SESSION_SOCKET};
 pub const RAM: &str = "ram";
 /// The guest's frames go here. Until something connects, its link is down.
 pub const NETWORK_SOCKET: &str = "network.sock";
+/// A desktop's second monitor.
+pub const INPUT_SOCKET: &str = "input.sock";
 
 pub enum Start<'a> {
     /// With no disks, just far enough to run the agent.
@@ -57,7 +59,7 @@ fn board(backend: Backend, shape: Shape) -> Vec<String> {
 }
 
 /// Everything that saved state depends on. No device can be added later.
-pub fn hardware(backend: Backend, shape: Shape) -> Vec<String> {
+pub fn hardware(surface: Surface, backend: Backend, shape: Shape) -> Vec<String> {
     let ports = [("session", Port::Session), ("bell", Port::Bell), ("keeper", Port::Keeper)];
     let ports = ports.map(|(id, port)| format!("-device virtserialport,chardev={id},nr={}", port as u8)).join(" ");
     let (base, writable) = (disk::BASE, disk::WRITABLE);
@@ -69,7 +71,9 @@ pub fn hardware(backend: Backend, shape: Shape) -> Vec<String> {
          -device virtio-net-device,netdev=gate,mac=52:54:00:72:69:67,host_mtu=65520
          -device virtio-rng-device,max-bytes=65536,period=1000"
     );
-    board(backend, shape).into_iter().chain(words(&devices)).collect()
+    let input =
+        if surface == Surface::Computer { "-device virtio-keyboard-device -device virtio-tablet-device" } else { "" };
+    board(backend, shape).into_iter().chain(words(&devices)).chain(words(input)).collect()
 }
 
 /// Stands in [`hardware`] for the node of the last layer.
@@ -121,6 +125,10 @@ impl CommandLine {
             return Ok(line);
         }
         line.sockets(folder)?;
+        if build.surface == Surface::Computer {
+            line.listen(folder, "input", INPUT_SOCKET)?;
+            line.add("-mon chardev=input,mode=control");
+        }
         line.disks(folder, build.layers)?;
         line.arguments.extend(build.arguments.iter().map(|argument| argument.replace(TOP, &node(build.layers - 1))));
         Ok(line)
@@ -164,10 +172,15 @@ impl CommandLine {
     }
 
     /// QEMU listens, so that the next daemon can connect again.
+    fn listen(&mut self, folder: &Folder, id: &str, name: &str) -> Result<()> {
+        let fd = self.pass(socket::listen(&folder.file(name))?);
+        self.add(&format!("-chardev socket,id={id},fd={fd},server=on,wait=off"));
+        Ok(())
+    }
+
     fn sockets(&mut self, folder: &Folder) -> Result<()> {
         for (id, name) in [("monitor", monitor::SOCKET), ("session", SESSION_SOCKET), ("bell", BELL_SOCKET)] {
-            let fd = self.pass(socket::listen(&folder.file(name))?);
-            self.add(&format!("-chardev socket,id={id},fd={fd},server=on,wait=off"));
+            self.listen(folder, id, name)?;
         }
         let network = self.pass(socket::listen(&folder.file(NETWORK_SOCKET))?);
         self.add(&format!("-netdev stream,id=gate,server=on,addr.type=fd,addr.str={network}"));
@@ -176,7 +189,9 @@ impl CommandLine {
     }
 
     fn disks(&mut self, folder: &Folder, layers: usize) -> Result<()> {
-        self.disk(folder, recipe::FILE, "driver=raw,node-name=base", false)?;
+        // No guest can write to it, so its content can be trusted to name its format.
+        let format = if qcow2::is_one(&open_frozen(&folder.file(recipe::FILE))?)? { "qcow2" } else { "raw" };
+        self.disk(folder, recipe::FILE, &format!("driver={format},node-name=base"), false)?;
         for index in 0..layers {
             let format = match index {
                 0 => "raw".to_owned(),

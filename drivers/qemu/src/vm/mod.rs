@@ -21,7 +21,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use self::command_line::node;
-pub use self::command_line::{CommandLine, NETWORK_SOCKET, Start, hardware, kernel_options};
+pub use self::command_line::{CommandLine, INPUT_SOCKET, NETWORK_SOCKET, Start, hardware, kernel_options};
 pub use self::monitor::Monitor;
 use self::stream::PAGE;
 use crate::folder::{BUILD, Build, Folder, layer};
@@ -82,7 +82,9 @@ impl Vm {
     /// Boots from the kernel, and returns when the agent answers.
     pub async fn boot(qemu: &Hypervisor, folder: &Folder, build: &Build, start: Start<'_>) -> Result<Self> {
         let keeper = launch(qemu, folder, build, start).await?;
-        let connect = async { Ok((Monitor::connect(folder.path()).await?, Guest::connect(folder.path()).await?)) };
+        let connect = async {
+            Ok((Monitor::connect(&folder.file(monitor::SOCKET)).await?, Guest::connect(folder.path()).await?))
+        };
         let (monitor, guest) = explained(&keeper, folder, connect).await?;
         Ok(Self { keeper, monitor, guest: Some(guest) })
     }
@@ -94,7 +96,7 @@ impl Vm {
         let load = async {
             let (mut ours, theirs) = UnixStream::pair()?;
             tokio::task::spawn_blocking(move || io::copy(&mut state, &mut ours));
-            let mut monitor = Monitor::connect(folder.path()).await?;
+            let mut monitor = Monitor::connect(&folder.file(monitor::SOCKET)).await?;
             monitor.start_migration("migrate-incoming", theirs.as_fd()).await?;
             drop(theirs);
             monitor.finish_migration().await?;
@@ -107,7 +109,7 @@ impl Vm {
     /// Takes over from an earlier daemon, which may have died in the middle of a save. `None` if nothing runs.
     pub async fn adopt(folder: &Folder, build: &mut Build) -> Result<Option<Self>> {
         let Some(keeper) = Keeper::attach(folder.path()).await else { return Ok(None) };
-        let mut monitor = Monitor::connect(folder.path()).await?;
+        let mut monitor = Monitor::connect(&folder.file(monitor::SOCKET)).await?;
         // A layer is recorded before QEMU switches to it.
         if build.layers > 2 && !monitor.writes_to(&node(build.layers - 1)).await? {
             build.layers -= 1;

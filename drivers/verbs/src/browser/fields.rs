@@ -1,10 +1,11 @@
 //! The fields of browser verbs that not every string or number fits.
 
 use std::fmt;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
+
+use crate::screen::{Seconds, choices};
 
 /// Frames are not followed any deeper.
 const LONGEST_PATH: usize = 8;
@@ -80,56 +81,10 @@ impl Serialize for Ref {
     }
 }
 
-/// In seconds.
-#[derive(Clone, Copy, Deserialize, JsonSchema, Serialize)]
-#[schemars(with = "f64")]
-#[serde(try_from = "f64")]
-pub struct Patience<const MOST: u8 = 120>(f64);
-
-impl<const MOST: u8> TryFrom<f64> for Patience<MOST> {
-    type Error = String;
-
-    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
-        (0.1..=MOST.into())
-            .contains(&seconds)
-            .then_some(Self(seconds))
-            .ok_or(format!("it must be from 0.1 to {MOST} seconds"))
-    }
-}
-
-impl<const MOST: u8> From<Patience<MOST>> for Duration {
-    fn from(Patience(seconds): Patience<MOST>) -> Self {
-        Self::from_secs_f64(seconds)
-    }
-}
-
-/// Of the viewport, in pixels.
-#[derive(Clone, Copy, Deserialize, JsonSchema, Serialize)]
-#[schemars(with = "u32")]
-#[serde(try_from = "u32")]
-pub struct Side<const LEAST: u32>(pub u32);
-
-impl<const LEAST: u32> TryFrom<u32> for Side<LEAST> {
-    type Error = String;
-
-    fn try_from(pixels: u32) -> Result<Self, Self::Error> {
-        (LEAST..=7680).contains(&pixels).then_some(Self(pixels)).ok_or(format!("it must be from {LEAST} to 7680"))
-    }
-}
-
-macro_rules! choices {
-    ($($name:ident: $first:ident $($other:ident)*;)*) => {$(
-        #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-        #[serde(rename_all = "lowercase")]
-        pub enum $name { #[default] $first, $($other),* }
-    )*};
-}
+pub type Patience<const MOST: u8 = 120> = Seconds<1, MOST>;
 
 choices! {
-    Button: Left Middle Right;
-    Direction: Down Up Left Right;
     Format: A11y Text Dom Console Network;
-    Space: Display Screenshot;
     Way: Back Forward;
 }
 

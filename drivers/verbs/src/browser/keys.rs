@@ -114,9 +114,7 @@ impl TryFrom<String> for Chord {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        // The last character is the key's, even if it is a plus.
-        let before_last = &text[..text.char_indices().last().map_or(0, |(at, _)| at)];
-        let (held, name) = text.split_at(before_last.rfind('+').map_or(0, |at| at + 1));
+        let (held, name) = crate::split_chord(&text);
         let key = Key::named(name).ok_or("it is not a key; use a DOM name such as Enter, ArrowDown or Control+a")?;
         let modifiers: Vec<_> =
             held.split_terminator('+').map(|it| it.to_owned().try_into()).collect::<Result<_, _>>()?;

@@ -3,15 +3,14 @@
 mod fields;
 mod keys;
 
-pub use fields::{Button, Direction, Format, Patience, Ref, Side, Space, Url, Way};
+pub use fields::{Format, Patience, Ref, Url, Way};
 pub use keys::{Chord, Key, Modifier};
 use rigs_crds::{ActionClass, Surface};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::screen::{Between, Button, Coordinate, Direction, Space};
 use crate::{Content, Effect, Typed, Verbs};
-
-pub type Coordinate = [f64; 2];
 
 #[derive(Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -78,7 +77,7 @@ pub enum Browser {
     /// A picture.
     Screenshot { full_page: Option<bool> },
     /// Resize.
-    SetViewport { width: Side<320>, height: Side<240> },
+    SetViewport { width: Between<320, 7680>, height: Between<240, 7680> },
     /// Or a selector; url is a part.
     WaitFor {
         selector: Option<String>,

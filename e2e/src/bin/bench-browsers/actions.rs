@@ -2,10 +2,11 @@
 
 use rigs_e2e::bench::{Report, Samples, timed};
 use rigs_e2e::browser::{Browser, engines};
+use rigs_e2e::opening::await_rest;
 use serde_json::json;
 
 use crate::bare::Bare;
-use crate::{PAGE, await_rest, home_with};
+use crate::{PAGE, home_with};
 
 const WORK: [&str; 4] = ["navigate", "click", "extract", "screenshot"];
 const TURNS: usize = 2;

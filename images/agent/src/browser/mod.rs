@@ -1,35 +1,25 @@
-//! A browser rig's browser. It belongs to the machine, not to a session, and the machine ends with it.
+//! A browser rig's browser.
 
-mod localhost;
+mod randomness;
 mod relay;
 mod websocket;
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use rigs_protocol::browser::{FOLDER, START, START_PAGE};
-use rigs_protocol::exec::Exec;
-use rustix::system::RebootCommand;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::task::spawn_local;
 
+pub use self::randomness::without_wipe_on_fork;
 pub use self::relay::Browser;
 pub use self::websocket::bridge;
-use crate::descriptor::Descriptor;
-use crate::process::Kind;
-use crate::{Agent, jobs};
-
-pub fn install(agent: &Rc<Agent>, files: &BTreeMap<String, String>) -> Result<()> {
-    fs::create_dir_all(FOLDER)?;
-    files.iter().try_for_each(|(name, content)| fs::write(Path::new(FOLDER).join(name), content))?;
-    start_if_installed(agent)
-}
+use crate::{Agent, localhost, surface};
 
 pub fn start_if_installed(agent: &Rc<Agent>) -> Result<()> {
     let Ok(page) = fs::read_to_string(Path::new(FOLDER).join(START_PAGE)) else { return Ok(()) };
@@ -38,28 +28,11 @@ pub fn start_if_installed(agent: &Rc<Agent>) -> Result<()> {
     listener.set_nonblocking(true)?;
     spawn_local(serve_page(TcpListener::from_std(listener)?, page));
 
-    let account = agent.processes.accounts.find(Some("rig")).map_err(|cause| anyhow!(cause))?;
-    let ((ours, theirs), (log, complaints)) = (UnixStream::pair()?, crate::exec::pipe(&account)?);
-    let exec = Exec::new(["/bin/sh", &format!("{FOLDER}/{START}")]);
-    let started =
-        agent.processes.spawn(Kind::Job, &exec, &account, [theirs.as_fd(), theirs.as_fd(), complaints.as_fd()]);
-    let mut process = started.map_err(|ending| anyhow!("the browser {}", jobs::describe(&ending)))?;
-    spawn_local(jobs::log_lines(agent.clone(), "browser | ".to_owned(), Descriptor::new(log, Interest::READABLE)?));
-
+    let (ours, theirs) = UnixStream::pair()?;
     ours.set_nonblocking(true)?;
-    let (agent, line) = (agent.clone(), tokio::net::UnixStream::from_std(ours)?);
-    spawn_local(async move {
-        let cause = tokio::select! {
-            ending = process.wait(None) => jobs::describe(&ending),
-            () = agent.browser.relay(line) => "no longer answered".to_owned(),
-        };
-        process.end_tree().await;
-        agent.keeper.log(format!("the browser {cause}\n").as_bytes()).await;
-        rustix::fs::sync();
-        // The host takes it for a crash, and applies the rig's restart policy.
-        let _ = rustix::system::reboot(RebootCommand::Restart);
-    });
-    Ok(())
+    let (relayer, line) = (agent.clone(), tokio::net::UnixStream::from_std(ours)?);
+    let relay = async move { relayer.browser.relay(line).await };
+    surface::run(agent, "browser", surface::USER, &format!("{FOLDER}/{START}"), theirs.as_fd(), relay)
 }
 
 async fn serve_page(listener: TcpListener, page: String) {

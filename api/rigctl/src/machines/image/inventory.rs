@@ -43,7 +43,7 @@ pub fn prune() -> Result<()> {
     let cache = Cache::new(&Home::from_env()?.cache);
     let mut freed = cache.clear_abandoned();
     // Every rig needs these two, and they are small.
-    let is_kept = |name: &str| name == rigs_images::kernel::cache_name() || name.starts_with("probe-");
+    let is_kept = |name: &str| name == rigs_images::kernel::Kernel::Cloud.cache_name() || name.starts_with("probe-");
     for entry in cache.list().into_iter().filter(|entry| !entry.pinned && !is_kept(&entry.name)) {
         if cache.evict(&entry.name) {
             terminal::announce(format_args!("removed {:.40} ({})", entry.name, megabytes(entry.bytes)));

@@ -6,7 +6,7 @@ mod transfer;
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
 use rigs_client::Home;
 use rigs_crds::{Engine, Surface};
@@ -32,7 +32,7 @@ pub enum Image {
     Ls,
     /// Write an image to one file, and print the file's SHA-256
     Export(transfer::Export),
-    /// Take an image from a file that `export` wrote
+    /// Take an image from a file that `export` wrote, or a desktop from a qcow2 disk
     Import(transfer::Import),
     /// Remove the cached images, templates and layers that nothing is using
     Prune,
@@ -47,12 +47,11 @@ impl Image {
             Self::Import(command) => return command.run(global).await,
             Self::Prune => return inventory::prune(),
         };
-        ensure!(matches!(surface, Surface::Terminal | Surface::Browser), "this version has no `{surface}` image");
         ensure!(surface == Surface::Browser || engine.is_none(), "only a browser has an engine; remove --engine");
-        let recipe = recipe::built_in((surface == Surface::Browser).then(|| engine.unwrap_or_default()));
+        let recipe = recipe::built_in(surface, engine).with_context(|| format!("`{surface}` rigs boot no image"))?;
         let cache = Cache::new(&Home::from_env()?.cache);
         let image = with_progress(async |report| {
-            kernel::kernel(&cache, report).await?;
+            kernel::Kernel::of(surface).entry(&cache, report).await?;
             recipe.image(&cache, report).await
         });
         terminal::print(format_args!("{} {}\n", recipe.name, image.await?.digest()?))

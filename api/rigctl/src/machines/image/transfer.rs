@@ -28,10 +28,10 @@ pub struct Export {
 #[derive(Args)]
 pub struct Import {
     file: PathBuf,
-    /// The new RigImage's name [default: the one that it had]
+    /// The new RigImage's name [default: the one that it had, or the disk's]
     #[arg(long)]
     name: Option<String>,
-    /// Refuse the file unless it has this SHA-256, which `export` printed
+    /// Refuse the file unless it has this SHA-256, which `export` printed. A qcow2 disk needs it
     #[arg(long, value_name = "HEX")]
     sha256: Option<Digest>,
 }
@@ -85,8 +85,21 @@ impl Import {
         terminal::print(format_args!("{imported} imported\n"))
     }
 
+    /// No registry has it, and its `from` says so.
+    fn describe_disk(&self, digest: Digest) -> Result<Origin> {
+        let stem = || Some(self.file.file_stem()?.to_str()?.to_lowercase()).filter(|stem| is_name(stem));
+        let name = self.name.clone().or_else(stem).context("its file's name cannot be an image's; pass --name")?;
+        Ok(Origin::Custom {
+            name,
+            spec: RigImageSpec { from: format!("imported.invalid/qcow2@{digest}"), ..Default::default() },
+        })
+    }
+
     async fn import(&self, global: &Global) -> Result<String> {
-        let (home, file) = (Home::from_env()?, archive::Export::<Origin>::open(&self.file, self.sha256)?);
+        let (home, file) = (
+            Home::from_env()?,
+            archive::Export::<Origin>::open(&self.file, self.sha256, |digest| self.describe_disk(digest))?,
+        );
         let mut image = match &file.about {
             Origin::Custom { name, spec } => RigImage::new(self.name.as_ref().unwrap_or(name), spec.clone()),
             Origin::BuiltIn(_) if self.name.is_some() => bail!("it is a default image, which takes no --name"),

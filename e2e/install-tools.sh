@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Installs kube-apiserver, kube-controller-manager, etcd and kubectl from conda-forge into target/tools/kubernetes,
-# for the conformance suite and the benchmarks. Does nothing if they are there.
+# Installs kube-apiserver, kube-controller-manager, etcd, kubectl and nextest from conda-forge into
+# target/tools/conda, for the tests and the benchmarks. Does nothing if they are there.
 set -euo pipefail
 
 version=1.34
-prefix="$(cd "$(dirname "$0")/.." && pwd)/target/tools/kubernetes"
+prefix="$(cd "$(dirname "$0")/.." && pwd)/target/tools/conda"
 marker="$prefix/installed-$version"
 
 [ -e "$marker" ] && exit 0
@@ -15,8 +15,8 @@ if ! command -v micromamba >/dev/null; then
     exit 1
 fi
 
-echo "Installing Kubernetes $version and etcd into $prefix" >&2
+echo "Installing Kubernetes $version, etcd and nextest into $prefix" >&2
 rm -rf "$prefix"
 micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "kubernetes-server=$version" "kubernetes-client=$version" etcd
+    "kubernetes-server=$version" "kubernetes-client=$version" etcd cargo-nextest
 touch "$marker"

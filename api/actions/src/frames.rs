@@ -1,4 +1,4 @@
-//! The human lane over HTTP: a stream of pictures, which an `<img>` can show as it is.
+//! The human lane over HTTP: a stream of pictures. A browser's are whole, and a desktop's only what has changed.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -11,14 +11,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use rigs_access::Principal;
-use rigs_crds::Display;
+use rigs_protocol::desktop::Patch;
 use rigs_qemu::Lease;
-use rigs_verbs::Effect;
+use rigs_verbs::{Effect, Picture};
 use serde::Deserialize;
 
 use crate::Chokepoint;
 use crate::chokepoint::Intent;
 use crate::refusal::Refusal;
+use crate::screen::{explained, has_none};
 use crate::target::{Named, Target};
 use crate::verbs::PATIENCE;
 
@@ -29,6 +30,22 @@ pub struct Window {
     height: Option<u32>,
 }
 
+struct Part {
+    headers: String,
+    picture: Vec<u8>,
+}
+
+impl Part {
+    fn of_picture(frame: Arc<Picture>) -> Self {
+        let picture = BASE64_STANDARD.decode(&frame.base64).unwrap_or_default();
+        Self { headers: format!("Content-Type: {}", frame.media_type), picture }
+    }
+
+    fn of_patch(Patch { whole: [width, height], corner: [x, y], jpeg }: Patch) -> Self {
+        Self { headers: format!("Content-Type: image/jpeg\r\nRigs-Patch: {x},{y} of {width}x{height}"), picture: jpeg }
+    }
+}
+
 pub async fn frames(
     State(door): State<Chokepoint>,
     Extension(who): Extension<Principal>,
@@ -36,13 +53,13 @@ pub async fn frames(
     Query(window): Query<Window>,
 ) -> Result<Response, Refusal> {
     let pass = door.pass(&who, &Target::Named(named), &Intent::plain("watch", Effect::Observes), PATIENCE).await?;
-    let [width, height] = [window.width, window.height].map(|side| side.unwrap_or(u32::MAX).max(1));
+    let bounds = [window.width, window.height].map(|side| side.unwrap_or(u32::MAX).max(1));
     let watching = async |lease: &Lease| {
-        let (browser, setting) = lease.browser(&pass.rig.spec).ok_or_else(super::not_a_browser)?;
-        match browser.frames(&setting, Display { width, height }).await {
-            Ok(frames) => Ok(frames),
-            Err(error) => Err(super::refusal_for(error, lease).await),
+        if let Some((_, helper)) = lease.desktop(&pass.rig.spec) {
+            return Ok(explained(helper.frames(bounds).await, lease).await?.map(Part::of_patch).boxed());
         }
+        let (browser, setting) = lease.browser(&pass.rig.spec).ok_or_else(has_none)?;
+        Ok(explained(browser.frames(&setting, bounds).await, lease).await?.map(Part::of_picture).boxed())
     };
     let frames = pass.throughout(watching).await?.take_until(who.revoked());
     // The guest cannot know the boundary, so it cannot add a part of its own kind.
@@ -51,12 +68,10 @@ pub async fn frames(
         format!("frames {} {}", rigs_controllers::id_of(&pass.rig), pass.seq).as_bytes(),
     ));
     let content_type = format!("multipart/x-mixed-replace; boundary={boundary}");
-    let parts = frames.map(move |frame: Arc<rigs_browser::Picture>| {
+    let parts = frames.map(move |Part { headers, picture }| {
         // A viewer counts as use of the rig.
         let _held = &pass;
-        let picture = BASE64_STANDARD.decode(&frame.base64).unwrap_or_default();
-        let head =
-            format!("--{boundary}\r\nContent-Type: {}\r\nContent-Length: {}\r\n\r\n", frame.media_type, picture.len());
+        let head = format!("--{boundary}\r\n{headers}\r\nContent-Length: {}\r\n\r\n", picture.len());
         Ok::<_, Infallible>([head.as_bytes(), &picture, b"\r\n"].concat())
     });
     let headers = [(CONTENT_TYPE, &*content_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];

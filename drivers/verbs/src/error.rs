@@ -1,10 +1,10 @@
-//! Why an action did not work.
+//! Why an action on a screen did not work.
 
 use std::fmt;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A browser can make a message as long as it likes.
+/// A guest can make a message as long as it likes.
 const LONGEST_QUOTE: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,7 +24,7 @@ pub struct Error {
     pub fault: Fault,
     /// Our own words.
     pub message: String,
-    /// Words that may be the page's.
+    /// Words that may be the guest's.
     pub quoted: String,
 }
 
@@ -39,11 +39,11 @@ impl Error {
         Self { quoted: clip(text, LONGEST_QUOTE), ..self }
     }
 
-    pub(crate) fn lost() -> Self {
-        Fault::Lost.because("the connection to the browser was lost")
+    pub fn lost() -> Self {
+        Fault::Lost.because("the connection to the rig was lost")
     }
 
-    pub(crate) fn of_browser(complaint: &str) -> Self {
+    pub fn of_browser(complaint: &str) -> Self {
         Fault::Protocol.because("the browser refused").quoting(complaint)
     }
 }

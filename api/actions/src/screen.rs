@@ -1,0 +1,53 @@
+//! Carrying out `computer_use`, and what it shares with the other surfaces that have a screen.
+
+use rigs_crds::RigSpec;
+use rigs_qemu::Lease;
+use rigs_verbs::Outcome;
+use rigs_verbs::computer::Computer;
+use rigs_verbs::error::{Error, Fault};
+
+use crate::pass::Pass;
+use crate::refusal::{Code, Refusal};
+use crate::verbs::Done;
+
+pub async fn use_computer(pass: &Pass, action: Computer) -> Result<Done, Refusal> {
+    let acting = async |lease: &Lease| {
+        let (desktop, helper) = lease.desktop(&pass.rig.spec).ok_or_else(has_none)?;
+        explained(desktop.act(&helper, &action).await, lease).await
+    };
+    pass.throughout(acting).await.map(Done::from)
+}
+
+/// Lets go of whatever the last actions have left pressed.
+pub async fn release_input(lease: &Lease, spec: &RigSpec) {
+    if let Some((browser, setting)) = lease.browser(spec) {
+        let _ = browser.release_input(&setting).await;
+    } else if let Some((desktop, helper)) = lease.desktop(spec) {
+        let _ = desktop.release_input(&helper).await;
+    }
+}
+
+impl From<Outcome> for Done {
+    fn from(outcome: Outcome) -> Self {
+        Self { text: outcome.text(), fields: outcome.fields.into() }
+    }
+}
+
+pub fn has_none() -> Refusal {
+    Code::Unsupported.because("this rig has no screen")
+}
+
+pub async fn explained<T>(outcome: Result<T, Error>, lease: &Lease) -> Result<T, Refusal> {
+    let error = match outcome {
+        Ok(value) => return Ok(value),
+        Err(error) => error,
+    };
+    let code = match error.fault {
+        Fault::Invalid => Code::InvalidAction,
+        Fault::Unsupported => Code::Unsupported,
+        Fault::Timeout => Code::Timeout,
+        Fault::Failed | Fault::Protocol => Code::Failed,
+        Fault::Lost => return Err(Code::Unavailable.because(error.message).quoting(lease.explain_loss().await)),
+    };
+    Err(code.because(error.message).quoting(error.quoted))
+}

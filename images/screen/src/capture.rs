@@ -1,0 +1,45 @@
+//! Reading the screen's pixels. X does the scaling.
+
+use anyhow::{Context, Result};
+use rigs_protocol::picture::{Area, Size};
+use x11rb::protocol::render::{self, ConnectionExt as _, CreatePictureAux, PictOp, PictureWrapper, Repeat, Transform};
+use x11rb::protocol::xproto::{ConnectionExt as _, Drawable, ImageFormat, PixmapWrapper, SubwindowMode};
+
+use crate::display::Display;
+
+const DEPTH: u8 = 24;
+/// Render's numbers have sixteen bits after the point.
+const ONE: i32 = 1 << 16;
+
+impl Display {
+    /// `part` of the picture that results when `area` of the screen is scaled to `size`.
+    pub fn capture(&self, area: Area, size: Size, part: Area) -> Result<Vec<u8>> {
+        if area.size == size {
+            return self.pixels(self.root, Area { corner: [0, 1].map(|it| area.corner[it] + part.corner[it]), ..part });
+        }
+        let ([x, y], [width, height]) = (part.corner.map(|it| it as i16), part.size.map(|it| it as u16));
+        let formats = self.x.render_query_pict_formats()?.reply()?.formats;
+        let is_ours = |it: &&render::Pictforminfo| it.depth == DEPTH && it.direct.red_shift == 16;
+        let format = formats.iter().find(is_ours).context("the display is not in true colour")?.id;
+        let with_windows = CreatePictureAux::new().subwindowmode(SubwindowMode::INCLUDE_INFERIORS).repeat(Repeat::PAD);
+        let screen = PictureWrapper::create_picture(&self.x, self.root, format, &with_windows)?;
+        let [matrix11, matrix22] =
+            [0, 1].map(|it| (i64::from(area.size[it]) * i64::from(ONE) / i64::from(size[it])) as i32);
+        let [matrix13, matrix23] = area.corner.map(|it| it as i32 * ONE);
+        let transform = Transform { matrix11, matrix13, matrix22, matrix23, matrix33: ONE, ..Transform::default() };
+        self.x.render_set_picture_transform(screen.picture(), transform)?;
+        self.x.render_set_picture_filter(screen.picture(), b"bilinear", &[])?;
+
+        let canvas = PixmapWrapper::create_pixmap(&self.x, DEPTH, self.root, width, height)?;
+        let scaled = PictureWrapper::create_picture(&self.x, canvas.pixmap(), format, &CreatePictureAux::new())?;
+        let (from, to) = (screen.picture(), scaled.picture());
+        self.x.render_composite(PictOp::SRC, from, x11rb::NONE, to, x, y, 0, 0, 0, 0, width, height)?;
+        self.pixels(canvas.pixmap(), Area::whole(part.size))
+    }
+
+    fn pixels(&self, source: Drawable, Area { corner, size }: Area) -> Result<Vec<u8>> {
+        let ([x, y], [width, height]) = (corner.map(|it| it as i16), size.map(|it| it as u16));
+        let image = self.x.get_image(ImageFormat::Z_PIXMAP, source, x, y, width, height, u32::MAX)?.reply();
+        Ok(image.context("the display has just changed its size")?.data)
+    }
+}
