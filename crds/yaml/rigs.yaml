@@ -236,6 +236,9 @@ spec:
             - fieldPath: .display
               message: a terminal has no display, and an iOS device has its own; remove it
               rule: "!has(self.display) || !(self.surface in ['terminal', 'ios'])"
+            - fieldPath: .display
+              message: a desktop's display is at most 2560×1600
+              rule: "!has(self.display) || self.surface != 'computer' || self.display.width <= 2560 && self.display.height <= 1600"
             - fieldPath: .device
               message: only `android` and `ios` rigs have a device; remove it
               rule: "!has(self.device) || self.surface in ['android', 'ios']"

@@ -9,10 +9,9 @@
   const [draw, stir] = [takingBytes("libc.so.6", "getentropy"), takingBytes("libnss3.so", "PK11_RandomUpdate")];
   const seed = ctypes.uint8_t.array(32)();
   const reseed = () => void (draw(seed, seed.length), stir(seed, seed.length));
-  for (const topic of ["http-on-modify-request", "content-document-global-created"]) {
-    Services.obs.addObserver(reseed, topic);
-  }
-  if (Services.appinfo.processType === Services.appinfo.PROCESS_TYPE_DEFAULT) {
+  const isMain = Services.appinfo.processType === Services.appinfo.PROCESS_TYPE_DEFAULT;
+  Services.obs.addObserver(reseed, isMain ? "http-on-modify-request" : "content-document-global-created");
+  if (isMain) {
     const handler = Services.io.getProtocolHandler("resource");
     const resources = handler.QueryInterface(Components.interfaces.nsIResProtocolHandler);
     resources.setSubstitution("rigs", Services.io.newURI("file:///usr/lib/firefox-esr/"));

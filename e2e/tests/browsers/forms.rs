@@ -85,7 +85,9 @@ pub fn an_action_waits_until_its_target_is_ready(browser: &Browser) {
 
 pub fn the_mouse_clicks_drags_and_scrolls(browser: &Browser) {
     let says = |verb, fields, words: &str| assert_mentions(&browser.text(verb, fields), &[&format!("+ Last: {words}")]);
-    says("mouse_move", json!({"selector": "#pad"}), "hover");
+    // React is in no hurry to show a hover.
+    browser.act("mouse_move", json!({"selector": "#pad"}));
+    browser.wait_for(json!({"text": "Last: hover"}));
     says("click", json!({"coordinate": [600, 360], "modifiers": ["Shift"]}), "from 600,360 to 600,360 shift");
     says("click", json!({"selector": "#pad", "count": 2}), "double");
     browser.evaluate("getSelection().empty()");

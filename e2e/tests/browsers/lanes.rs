@@ -51,9 +51,9 @@ pub fn a_viewer_gets_a_frame_when_the_page_changes(browser: &Browser) {
 }
 
 pub fn a_page_is_heard_on_the_speakers(browser: &Browser) {
-    browser.evaluate(
-        "sound = new AudioContext, tone = new OscillatorNode(sound), tone.connect(sound.destination), tone.start()",
-    );
+    let play = "sound = new AudioContext; it = new OscillatorNode(sound); it.connect(sound.destination); it.start()";
+    browser.evaluate(&format!("addEventListener('click', () => {{ {play} }}, {{once: true}})"));
+    browser.act("click", json!({"selector": "h1"}));
     let listen =
         "XDG_RUNTIME_DIR=/dev/shm/browser timeout 100 parec -d speakers.monitor | tr -d '\\0' | head -c 1000 | wc -c";
     let heard = browser.home.sh(&browser.rig, listen).ok();

@@ -22,14 +22,24 @@ fn tls_random(browser: &Browser) -> String {
     hellos.lines().remove(0)
 }
 
-pub fn a_fork_is_logged_in_and_makes_keys_of_its_own(browser: &Browser) {
+pub fn two_clones_of_the_template_make_different_keys(browser: &Browser) {
+    let [one, other] = ["one", "other"].map(|which| {
+        let (home, name) = (browser.home, format!("{}-{which}", browser.rig));
+        home.rigctl(&format!("open browser --engine {} --name {name}", browser.rig)).ok();
+        let clone = Browser::new(home, &name);
+        let drawn = (clone.evaluate("crypto.randomUUID()"), tls_random(&clone));
+        home.rigctl(&format!("close {name}")).ok();
+        drawn
+    });
+    assert!(one.0 != other.0 && one.1 != other.1, "{one:?} {other:?}");
+}
+
+pub fn a_fork_is_logged_in(browser: &Browser) {
     let (home, name) = (browser.home, format!("{}-fork", browser.rig));
     home.rigctl(&format!("fork {} --name {name}", browser.rig)).ok();
     let fork = Browser::new(home, &name);
     assert_eq!(fork.evaluate("(await (await fetch('/')).text()).includes(`data-user='Ann'`)"), true);
     assert_mentions(&fork.extract("a11y"), &["Likes 2", "Paid"]);
-    assert_ne!(fork.evaluate("crypto.randomUUID()"), browser.evaluate("crypto.randomUUID()"));
-    assert_ne!(tls_random(&fork), tls_random(browser));
     fork.evaluate("document.title = 'Fork'");
     assert_eq!(browser.evaluate("document.title"), "Shop");
     home.rigctl(&format!("close {name}")).ok();
