@@ -4,7 +4,7 @@ PYTHON_TOOLS := target/tools/python/bin
 NODE_TOOLS := e2e/node/node_modules/.bin
 SCRIPTS = $$(git ls-files '*.js' '*.jsx')
 
-.PHONY: build demo test lint bench
+.PHONY: build demo test lint bench check-phone
 
 build:
 	@scripts/install-packages.sh build
@@ -22,7 +22,7 @@ lint:
 	@scripts/install-node.sh e2e/node
 	cargo fmt --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	shellcheck --external-sources .ci/run $$(git ls-files '*.sh')
+	shellcheck --external-sources .ci/run $$(git ls-files '*.sh' e2e/stand-ins/bin e2e/stand-ins/emulator/emulator)
 	$(PYTHON_TOOLS)/ruff check --no-cache
 	$(PYTHON_TOOLS)/ruff format --no-cache --check
 	$(PYTHON_TOOLS)/mypy --strict --cache-dir target/tools/mypy examples
@@ -56,3 +56,9 @@ bench: build
 	target/release/bench-records
 	target/release/bench-browsers
 	target/release/bench-desktop
+	target/release/bench-android
+
+## Tries every verb on a real device: make check-phone SURFACE=android PACKAGE=shop.apk APP=com.example.shop [DEVICE=…]
+check-phone: build
+	cargo build --release --locked --package rigs-e2e --bin check-phone
+	target/release/check-phone '$(SURFACE)' '$(PACKAGE)' '$(APP)' '$(DEVICE)'

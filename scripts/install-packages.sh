@@ -46,6 +46,7 @@ for purpose in "$@"; do
         need openssl command -v openssl
         need bsdutils command -v script
         need qemu-utils command -v qemu-img
+        need adb command -v adb
         need iproute2 command -v ip
         need python3-venv python3 -c 'import ensurepip'
         need_registry
@@ -53,6 +54,8 @@ for purpose in "$@"; do
     bench)
         need_registry
         need "nodejs npm" command -v npm
+        need adb command -v adb
+        need iproute2 command -v ip
         need chromium command -v chromium
         need qemu-utils command -v qemu-img
         need curl command -v curl

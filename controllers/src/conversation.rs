@@ -14,7 +14,7 @@ use crate::{Context, phase_of};
 
 const FINALIZER: &str = "rigs.dev/conversation";
 
-/// The rig that a conversation uses for a request: its oldest live one of that surface and engine.
+/// The rig that a conversation uses for a request: its oldest live one of that surface, engine and device.
 pub fn reusable<'a>(rigs: impl IntoIterator<Item = &'a Rig>, wanted: &RigSpec) -> Option<&'a Rig> {
     let kind = |spec: &RigSpec| (spec.conversation.clone(), spec.surface, spec.engine());
     let live = |rig: &&Rig| {
@@ -22,9 +22,11 @@ pub fn reusable<'a>(rigs: impl IntoIterator<Item = &'a Rig>, wanted: &RigSpec) -
         !ending && !phase_of(rig).is_final()
     };
     let candidates = rigs.into_iter().filter(|rig| wanted.conversation.is_some() && kind(&rig.spec) == kind(wanted));
+    let is_the_device = |rig: &&Rig| wanted.device.is_none() || rig.spec.device == wanted.device;
     // Creation times are whole seconds. Within one, a fork is younger than its original.
     candidates
         .filter(live)
+        .filter(is_the_device)
         .min_by_key(|rig| (rig.creation_timestamp(), rig.spec.from_snapshot.is_some(), rig.name_any()))
 }
 

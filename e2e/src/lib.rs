@@ -1,5 +1,6 @@
 //! The harness of the end-to-end tests and benchmarks. It knows Rigs only as a binary, and panics where a test would.
 
+pub mod android;
 pub mod api;
 pub mod bare;
 pub mod bench;
@@ -11,6 +12,7 @@ pub mod machines;
 pub mod mcp;
 pub mod network;
 pub mod opening;
+pub mod phone;
 mod process;
 pub mod registry;
 pub mod screen;

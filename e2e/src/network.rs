@@ -17,13 +17,23 @@ const INSIDE: &str = "RIGS_TEST_IN_OWN_NETWORK";
 /// Runs the calling test again in a network namespace that has only a loopback interface, with the [`PUBLIC`] addresses
 /// on it. Every port is free there, the resolver is 127.0.0.1, and no packet can leave.
 pub fn in_own_network(test: impl FnOnce()) {
-    if env::var_os(INSIDE).is_some() {
+    if is_in_own_network() {
         return test();
     }
     // The image cannot be built in there.
     static IMAGE: Once = Once::new();
     IMAGE.call_once(|| drop(Home::with_guests().rigctl("run -- true").ok()));
 
+    let arguments = ["--exact".to_owned(), thread::current().name().unwrap().to_owned()];
+    crate::assert_mentions(&again_in_own_network(&arguments), &["1 passed"]);
+}
+
+pub fn is_in_own_network() -> bool {
+    env::var_os(INSIDE).is_some()
+}
+
+/// Runs this program there, and returns what it prints.
+pub fn again_in_own_network(arguments: &[String]) -> String {
     let resolver = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&resolver, "nameserver 127.0.0.1\n").unwrap();
     let script = format!(
@@ -34,11 +44,11 @@ pub fn in_own_network(test: impl FnOnce()) {
     );
     let mut again = Command::new("unshare");
     again.args(["--map-root-user", "--net", "--mount", "sh", "-ec", &script]).arg(resolver.path());
-    again.arg(env::current_exe().unwrap()).args(["--exact", thread::current().name().unwrap()]).env(INSIDE, "1");
+    again.arg(env::current_exe().unwrap()).args(arguments).env(INSIDE, "1");
     for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
         again.env_remove(name).env_remove(name.to_uppercase());
     }
-    crate::assert_mentions(&again.run().ok(), &["1 passed"]);
+    again.run().ok()
 }
 
 /// What a server has seen, one line for each thing.

@@ -99,7 +99,8 @@ fn agents_new_rig(who: &Principal, spec: &RigSpec) -> Result<(), String> {
         surface,
         engine,
         display: _,
-        device,
+        // Only the host knows whether it names a physical phone.
+        device: _,
         image,
         resources: _,
         ttl: _,
@@ -121,7 +122,6 @@ fn agents_new_rig(who: &Principal, spec: &RigSpec) -> Result<(), String> {
     needs_a_person(&[
         (*conversation != who.conversation, "another spec.conversation"),
         (image.is_some(), "spec.image"),
-        (device.is_some(), "spec.device"),
         (!host_selector.is_empty(), "spec.hostSelector"),
         (
             larger(RigSpec::memory) || larger(RigSpec::disk) || spec.cpus(u32::MAX) > usual.cpus(u32::MAX),

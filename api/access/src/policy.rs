@@ -13,11 +13,17 @@ pub struct Ruling {
 
 /// `None` if the action is allowed. Of all matches in all policies, the strictest wins.
 pub fn rule(policies: &[RigPolicy], who: &Principal, classes: &[ActionClass]) -> Option<Ruling> {
-    let rulings = classes.iter().filter(|_| who.is_agent()).map(|class| for_class(policies, who, *class));
+    let rulings = classes.iter().filter(|_| who.is_agent()).filter_map(|class| for_class(policies, who, *class));
     rulings.filter(|ruling| ruling.decision != Decision::Allow).max_by_key(|ruling| ruling.decision)
 }
 
-fn for_class(policies: &[RigPolicy], who: &Principal, class: ActionClass) -> Ruling {
+/// Where no guardrail speaks of `hostAccess`, a person is asked once for the whole conversation.
+pub fn asks_for_the_host(policies: &[RigPolicy], who: &Principal, classes: &[ActionClass]) -> bool {
+    let class = ActionClass::HostAccess;
+    who.is_agent() && classes.contains(&class) && for_class(policies, who, class).is_none()
+}
+
+fn for_class(policies: &[RigPolicy], who: &Principal, class: ActionClass) -> Option<Ruling> {
     // An agent does not get away from the rules of its own conversation by starting another.
     let is_own = |name: &String| who.conversation.as_ref() == Some(name) || who.chose_conversation && *name == who.name;
     let of_policy = |policy: &RigPolicy| {
@@ -33,10 +39,7 @@ fn for_class(policies: &[RigPolicy], who: &Principal, class: ActionClass) -> Rul
         let decision = matches.map(|guardrail| guardrail.decision).max()?;
         Some(Ruling { decision, because: format!("the policy {name} says `{decision}` to {class}") })
     };
-    policies.iter().filter_map(of_policy).max_by_key(|ruling| ruling.decision).unwrap_or_else(|| {
-        let decision = if class == ActionClass::HostAccess { Decision::Ask } else { Decision::Allow };
-        Ruling { decision, because: format!("{class} is `{decision}` by default") }
-    })
+    policies.iter().filter_map(of_policy).max_by_key(|ruling| ruling.decision)
 }
 
 #[cfg(test)]
@@ -79,8 +82,11 @@ mod tests {
 
     #[test]
     fn host_access_alone_asks_by_default() {
-        assert_eq!(decide(&[], Role::Agent, ActionClass::HostAccess), Decision::Ask);
+        let who = Principal { role: Role::Agent, ..Principal::owner() };
+        assert!(asks_for_the_host(&[], &who, &[ActionClass::HostAccess]));
+        assert!(!asks_for_the_host(&[], &who, &[ActionClass::PackageInstall]));
         let allowed = json!({"guardrails": [{"class": "hostAccess", "decision": "allow"}]});
-        assert_eq!(decide(&[allowed], Role::Agent, ActionClass::HostAccess), Decision::Allow);
+        let policies = [RigPolicy::new("p", serde_json::from_value(allowed).unwrap())];
+        assert!(!asks_for_the_host(&policies, &who, &[ActionClass::HostAccess]));
     }
 }

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, Patch, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
 use rigs_access::limits::AGENT_RECORDS;
 use rigs_access::{Principal, policy};
-use rigs_crds::{ApprovalPhase, Decision, Grant, Kind, Rig, RigApproval, RigApprovalSpec, RigPolicy, is_ready};
+use rigs_crds::{
+    ApprovalPhase, Conversation, Decision, Grant, Kind, Rig, RigApproval, RigApprovalSpec, RigPolicy, is_ready,
+};
 use rigs_verbs::Effect;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -21,6 +23,7 @@ use crate::refusal::{Code, Refusal};
 /// Short of the time after which MCP clients give up on a call. The question outlasts it.
 const WAIT_FOR_ANSWER: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(50);
+const HOST_ACCESS: &str = "rigs.dev/host-access";
 
 /// A yes that has not been used yet, if one was needed.
 pub struct Clearance(Option<RigApproval>);
@@ -58,12 +61,44 @@ impl Chokepoint {
             .filter(|_| intent.effect == Effect::Mutates)
             .and_then(|rig| self.controllers.seat(rig).held_against(person(who)));
         holder.map_or(Ok(()), |holder| Err(Refusal::control_held(holder)))?;
+        if policy::asks_for_the_host(&policies, who, intent.classes) {
+            self.ask_for_the_host(who, workspace, &policies, WAIT_FOR_ANSWER).await?;
+        }
         if ruling.is_none() {
             return Ok(Clearance(None));
         }
         let request = format!("{} {}", intent.verb, intent.redacted);
         let question = Question { who, workspace, rig, request, exact: &intent.exact, grant: None };
         self.ask(&question, &policies, WAIT_FOR_ANSWER).await.map(|approval| Clearance(Some(approval)))
+    }
+
+    /// The yes is kept on the Conversation, as a keyed hash of its uid. So it ends with it, and no agent can forge it.
+    async fn ask_for_the_host(
+        &self,
+        who: &Principal,
+        workspace: &str,
+        policies: &[RigPolicy],
+        wait: Duration,
+    ) -> Result<(), Refusal> {
+        let (api, name) = (
+            Api::<Conversation>::namespaced(self.records.clone(), workspace),
+            who.conversation.as_deref().unwrap_or_default(),
+        );
+        let proof =
+            |it: &Conversation| hex::encode(ring::hmac::sign(&self.key, format!("host {:?}", it.uid()).as_bytes()));
+        if api.get_opt(name).await?.is_some_and(|it| it.annotations().get(HOST_ACCESS) == Some(&proof(&it))) {
+            return Ok(());
+        }
+        let request =
+            "use Android and iOS for the rest of its conversation; they are not isolated from this host".to_owned();
+        let approval = self
+            .ask(&Question { who, workspace, rig: None, request, exact: HOST_ACCESS, grant: None }, policies, wait)
+            .await?;
+        let _ = api.create(&PostParams::default(), &Conversation::new(name, Default::default())).await;
+        let mark = json!({"metadata": {"annotations": {HOST_ACCESS: proof(&api.get(name).await?)}}});
+        api.patch(name, &Default::default(), &Patch::Merge(mark)).await?;
+        let _ = self.withdraw(&approval).await;
+        Ok(())
     }
 
     /// A yes is good for one action. Returns the intent with who gave it, for the audit log.

@@ -10,13 +10,14 @@ use rigs_audit::{Audit, Row};
 use rigs_controllers::{Controllers, id_of};
 use rigs_crds::{ActionClass, DesiredState, Phase, Rig, RigPolicy};
 use rigs_driver::{Id, Owner};
-use rigs_qemu::{Lease, LeaseError, Qemu};
+use rigs_mobile::Phones;
+use rigs_qemu::{LeaseError, Qemu};
 use rigs_verbs::{Effect, Verbs};
 use ring::hmac;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::pass::{Pass, person};
+use crate::pass::{Hold, Pass, person};
 use crate::refusal::{Code, Refusal};
 use crate::target::{Named, Target};
 
@@ -48,6 +49,7 @@ impl Intent {
 pub struct Chokepoint {
     pub(crate) records: Client,
     pub(crate) driver: Qemu,
+    pub(crate) phones: Phones,
     pub(crate) controllers: Arc<Controllers>,
     pub(crate) audit: Audit,
     pub(crate) key: hmac::Key,
@@ -57,9 +59,16 @@ pub struct Chokepoint {
 
 impl Chokepoint {
     /// `secret` keys the hashes of what must not be stored.
-    pub fn new(records: Client, driver: Qemu, controllers: Arc<Controllers>, audit: Audit, secret: &[u8]) -> Self {
+    pub fn new(
+        records: Client,
+        driver: Qemu,
+        phones: Phones,
+        controllers: Arc<Controllers>,
+        audit: Audit,
+        secret: &[u8],
+    ) -> Self {
         let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
-        Self { records, driver, controllers, audit, key, creating: Arc::default() }
+        Self { records, driver, phones, controllers, audit, key, creating: Arc::default() }
     }
 
     /// The caller has been authenticated. This applies the policy, checks the control lock, wakes the rig and writes
@@ -77,8 +86,8 @@ impl Chokepoint {
         let outcome = async {
             let clearance = self.clear(who, target.workspace(), rig.as_ref(), intent).await?;
             let found = match (&rig, target) {
-                (None, Target::Reused(place, surface, engine)) => {
-                    rig.insert(self.open(who, place, place.spec(*surface, *engine)).await?).clone()
+                (None, Target::Reused(place, wish)) => {
+                    rig.insert(self.open(who, place, place.spec(wish)).await?).clone()
                 }
                 _ => rig.clone().expect("a named rig has been found"),
             };
@@ -103,8 +112,8 @@ impl Chokepoint {
     pub async fn forget_old_rows(self) {
         loop {
             sleep(Duration::from_secs(60)).await;
-            let live =
-                rigs_driver::Driver::machines(&self.driver).iter().map(|machine| machine.id.to_string()).collect();
+            let both = rigs_mobile::WithPhones { vms: self.driver.clone(), phones: self.phones.clone() };
+            let live = rigs_driver::Driver::machines(&both).iter().map(|machine| machine.id.to_string()).collect();
             self.controllers.log_retention().into_iter().for_each(|age| self.audit.forget(age, Vec::clone(&live)));
         }
     }
@@ -175,13 +184,19 @@ impl Chokepoint {
         })
     }
 
-    async fn hold_awake(&self, mut rig: Rig, give_up: Instant) -> Result<(Rig, Lease), Refusal> {
+    async fn hold_awake(&self, mut rig: Rig, give_up: Instant) -> Result<(Rig, Hold), Refusal> {
         loop {
             check_open(&rig)?;
             if Instant::now() >= give_up {
                 return Err(not_ready(&rig));
             }
-            match timeout_at(give_up, self.driver.lease(&id_of(&rig))).await {
+            let lease = async {
+                match rig.spec.surface.is_vm() {
+                    true => self.driver.lease(&id_of(&rig)).await.map(|lease| Hold::Vm(lease.into())),
+                    false => self.phones.lease(&id_of(&rig)).await.map(Hold::Phone),
+                }
+            };
+            match timeout_at(give_up, lease).await {
                 Ok(Ok(lease)) => return Ok((rig, lease)),
                 Ok(Err(LeaseError::Unavailable(cause))) => {
                     return Err(Code::Unavailable.because("the rig cannot run").quoting(cause));

@@ -1,4 +1,4 @@
-//! The human lane over HTTP: a stream of pictures. A browser's are whole, and a desktop's only what has changed.
+//! The human lane over HTTP: a stream of pictures. A desktop's hold only what has changed.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -61,7 +61,13 @@ pub async fn frames(
         let (browser, setting) = lease.browser(&pass.rig.spec).ok_or_else(has_none)?;
         Ok(explained(browser.frames(&setting, bounds).await, lease).await?.map(Part::of_picture).boxed())
     };
-    let frames = pass.throughout(watching).await?.take_until(who.revoked());
+    let frames = match pass.phone() {
+        Some(phone) => {
+            phone.frames().map(|picture| Part { headers: "Content-Type: image/png".into(), picture }).boxed()
+        }
+        None => pass.throughout(watching).await?,
+    };
+    let frames = frames.take_until(who.revoked());
     // The guest cannot know the boundary, so it cannot add a part of its own kind.
     let boundary = hex::encode(ring::hmac::sign(
         &door.key,

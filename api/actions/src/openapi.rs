@@ -3,6 +3,7 @@
 use rigs_access::routes::ROUTES;
 use rigs_verbs::browser::Browser;
 use rigs_verbs::computer::Computer;
+use rigs_verbs::phone::{Android, Ios};
 use rigs_verbs::terminal::Terminal;
 use rigs_verbs::{Verbs, verb_schemas};
 use serde_json::{Value, json};
@@ -38,7 +39,9 @@ pub fn description() -> Value {
                 Some("terminal") => &["TerminalAction"],
                 Some("browser") => &["BrowserAction"],
                 Some("computer") => &["ComputerAction"],
-                _ => &["TerminalAction", "BrowserAction", "ComputerAction"],
+                Some("android") => &["AndroidAction"],
+                Some("ios") => &["IosAction"],
+                _ => &["TerminalAction", "BrowserAction", "ComputerAction", "AndroidAction", "IosAction"],
             };
             operation["requestBody"] = json!({"required": true, "content": one_or_many(schemas)});
             ["200", "default"]
@@ -69,7 +72,14 @@ pub fn description() -> Value {
         "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": {"TerminalAction": actions::<Terminal>(), "BrowserAction": actions::<Browser>(), "ComputerAction": actions::<Computer>(), "Result": result},
+            "schemas": {
+                "TerminalAction": actions::<Terminal>(),
+                "BrowserAction": actions::<Browser>(),
+                "ComputerAction": actions::<Computer>(),
+                "AndroidAction": actions::<Android>(),
+                "IosAction": actions::<Ios>(),
+                "Result": result,
+            },
         },
     })
 }

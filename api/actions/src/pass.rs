@@ -11,11 +11,16 @@ use rigs_verbs::Effect;
 use tokio::sync::OwnedRwLockReadGuard;
 
 use crate::execution::Execution;
-use crate::refusal::Refusal;
+use crate::refusal::{Code, Refusal};
 
 /// Who the control lock takes this principal for. An agent is never the holder, whatever it is called.
 pub fn person(who: &Principal) -> Option<&str> {
     (!who.is_agent()).then_some(&who.name)
+}
+
+pub enum Hold {
+    Vm(Arc<Lease>),
+    Phone(rigs_mobile::Lease),
 }
 
 pub struct Pass {
@@ -24,7 +29,7 @@ pub struct Pass {
     /// Its row in the audit log.
     pub seq: u64,
     pub seat: Arc<Seat>,
-    lease: Arc<Lease>,
+    hold: Hold,
     began: rigs_gate::Mark,
     effect: Effect,
     first_leave: Mutex<Option<OwnedRwLockReadGuard<()>>>,
@@ -35,7 +40,7 @@ impl Pass {
     pub fn new(
         who: &Principal,
         rig: Rig,
-        lease: Lease,
+        hold: Hold,
         seat: Arc<Seat>,
         effect: Effect,
         leave: Option<OwnedRwLockReadGuard<()>>,
@@ -45,24 +50,25 @@ impl Pass {
             seat.driven_by(&who.name);
         }
         let _presence = person(who).and_then(|person| seat.attend(person));
-        let began = lease.gate().refusals().mark();
-        Self {
-            who: who.clone(),
-            rig,
-            seq,
-            seat,
-            began,
-            lease: lease.into(),
-            effect,
-            first_leave: leave.into(),
-            _presence,
-        }
+        let began = if let Hold::Vm(lease) = &hold { lease.gate().refusals().mark() } else { Default::default() };
+        Self { who: who.clone(), rig, seq, seat, began, hold, effect, first_leave: leave.into(), _presence }
+    }
+
+    fn vm(&self) -> Option<&Arc<Lease>> {
+        if let Hold::Vm(lease) = &self.hold { Some(lease) } else { None }
+    }
+
+    pub fn phone(&self) -> Option<&rigs_mobile::Lease> {
+        if let Hold::Phone(lease) = &self.hold { Some(lease) } else { None }
     }
 
     /// Sends something to the guest. An action of several steps is checked against the control lock at each.
     pub async fn start<T>(&self, step: impl AsyncFnOnce(&Arc<Lease>) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        let lease = self
+            .vm()
+            .ok_or_else(|| Code::Unsupported.because("a phone has no terminal; use its action shell or spawn"))?;
         if self.effect == Effect::Observes {
-            return step(&self.lease).await;
+            return step(lease).await;
         }
         let (person, first_leave) = (person(&self.who), self.first_leave.lock().unwrap().take());
         let _leave = match first_leave {
@@ -73,7 +79,7 @@ impl Pass {
         let taken = async {
             (self.seat.taken_from(person).await, tokio::time::sleep(std::time::Duration::from_millis(200)).await).0
         };
-        tokio::select! { biased; started = step(&self.lease) => started, holder = taken => Err(Refusal::control_held(holder)) }
+        tokio::select! { biased; started = step(lease) => started, holder = taken => Err(Refusal::control_held(holder)) }
     }
 
     /// For a step that takes long. It is checked against the control lock as it starts, and keeps no takeover waiting.
@@ -83,11 +89,15 @@ impl Pass {
 
     /// For an action of many small steps. It does not keep a takeover waiting: the takeover ends it.
     pub async fn throughout<T>(&self, work: impl AsyncFnOnce(&Lease) -> Result<T, Refusal>) -> Result<T, Refusal> {
-        let lease = self.lease().await?;
+        self.unless_taken(work(&*self.lease().await?)).await
+    }
+
+    pub async fn unless_taken<T>(&self, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+        drop(self.first_leave.lock().unwrap().take());
         tokio::select! {
             biased;
             holder = self.seat.taken_from(person(&self.who)), if self.effect == Effect::Mutates => Err(Refusal::control_held(holder)),
-            done = work(&lease) => done,
+            done = work => done,
         }
     }
 
@@ -98,12 +108,16 @@ impl Pass {
 
     /// What the gate has refused since the action began, a line for each, with how to allow it.
     pub fn refusals(&self) -> Option<String> {
-        self.lease.gate().refusals().notice(self.began, || self.lease.owner().as_arguments())
+        self.vm().and_then(|lease| lease.gate().refusals().notice(self.began, || lease.owner().as_arguments()))
     }
 
     /// What has happened to the rig that this principal has not been told yet.
     pub fn notices(&self) -> Vec<String> {
         let control = self.who.is_agent().then(|| self.seat.news_for(&self.who.name)).flatten();
-        self.lease.take_notice().into_iter().chain(control).collect()
+        let of_machine = match &self.hold {
+            Hold::Vm(lease) => lease.take_notice(),
+            Hold::Phone(lease) => lease.take_notice(),
+        };
+        of_machine.into_iter().chain(control).collect()
     }
 }

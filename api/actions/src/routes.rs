@@ -17,14 +17,14 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use rigs_access::Principal;
 use rigs_client::{EXEC_PROTOCOL, TETHER_PATH, WHOAMI_PATH, WhoAmI};
-use rigs_crds::{Engine, Grant, Rig, Surface};
+use rigs_crds::{Grant, Rig, Surface};
 use rigs_verbs::{AccessRequest, Effect};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::chokepoint::{Chokepoint, Intent};
 use crate::refusal::{Code, Refusal};
-use crate::target::{InConversation, Named, Target};
+use crate::target::{InConversation, Named, Target, Wish};
 use crate::verbs::{BATCH_LIMIT, PATIENCE};
 use crate::{frames, openapi, stream};
 
@@ -40,9 +40,8 @@ pub fn router(chokepoint: Chokepoint) -> Router {
     let (rig, conversation) =
         ("/v1/workspaces/{workspace}/rigs/{rig}", "/v1/workspaces/{workspace}/conversations/{conversation}");
     let on_named = async |door, who, Path(named), body| act(door, who, Target::Named(named), body).await;
-    let on_reused = |surface| {
-        async move |door, who, Path(place), body| act(door, who, Target::Reused(place, surface, None), body).await
-    };
+    let on_reused =
+        |surface| post(async move |door, who, place, wish, body| reuse(door, who, place, surface, wish, body).await);
     let control = |held| {
         async move |State(door): Door, Extension(who): Who, Path(named)| door.set_control(&who, &named, held).await
     };
@@ -58,9 +57,11 @@ pub fn router(chokepoint: Chokepoint) -> Router {
         .route(&format!("{rig}/take"), post(control(true)))
         .route(&format!("{rig}/release"), post(control(false)))
         .route(&format!("{rig}/audit"), get(audit))
-        .route(&format!("{conversation}/terminal/actions"), post(on_reused(Surface::Terminal)))
-        .route(&format!("{conversation}/computer/actions"), post(on_reused(Surface::Computer)))
-        .route(&format!("{conversation}/browser/actions"), post(on_browser))
+        .route(&format!("{conversation}/terminal/actions"), on_reused(Surface::Terminal))
+        .route(&format!("{conversation}/browser/actions"), on_reused(Surface::Browser))
+        .route(&format!("{conversation}/computer/actions"), on_reused(Surface::Computer))
+        .route(&format!("{conversation}/android/actions"), on_reused(Surface::Android))
+        .route(&format!("{conversation}/ios/actions"), on_reused(Surface::Ios))
         .route(&format!("{conversation}/requests"), post(request_access))
         .route(&format!("{TETHER_PATH}/{{token}}"), post(tether))
         .route("/metrics", get(async |State(door): Door| ([(CONTENT_TYPE, METRICS_TYPE)], door.controllers.metrics())))
@@ -95,22 +96,21 @@ async fn act(State(door): Door, Extension(who): Who, target: Target, body: Sent)
     })
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Choice {
-    engine: Option<Engine>,
-}
-
-async fn on_browser(
+async fn reuse(
     door: Door,
     who: Who,
     Path(place): Path<InConversation>,
-    choice: Result<Query<Choice>, QueryRejection>,
+    surface: Surface,
+    wish: Result<Query<Wish>, QueryRejection>,
     body: Sent,
 ) -> Response {
-    match choice {
-        Ok(Query(Choice { engine })) => act(door, who, Target::Reused(place, Surface::Browser, engine), body).await,
-        Err(_) => answer(Err(Code::InvalidAction.because("`engine` must be chromium, firefox or webkit"))),
+    let suits = |wish: &Wish| {
+        (wish.engine.is_none() || surface == Surface::Browser) && (wish.device.is_none() || !surface.is_vm())
+    };
+    match wish.ok().map(|Query(wish)| wish).filter(suits) {
+        Some(wish) => act(door, who, Target::Reused(place, Wish { surface, ..wish }), body).await,
+        None => answer(Err(Code::InvalidAction
+            .because("a browser takes an `engine` (chromium, firefox or webkit), and a phone a `device`"))),
     }
 }
 
@@ -133,7 +133,7 @@ async fn request_access(
                     classes: &[rigs_crds::ActionClass::EnclosureControl],
                     ..Intent::plain("open", Effect::Observes)
                 };
-                let target = Target::Reused(place, Surface::Terminal, None);
+                let target = Target::Reused(place, Wish::default());
                 match door.locate(&who, &target).await? {
                     Some(rig) => rig,
                     None => door.pass(&who, &target, &opening, PATIENCE).await?.rig,
@@ -186,7 +186,7 @@ async fn touch(State(door): Door, Extension(who): Who, Path(named): Path<Named>)
 async fn log(State(door): Door, Extension(who): Who, Path(named): Path<Named>) -> Result<Vec<u8>, Refusal> {
     let history = door.driver.history();
     let id = door.id_of_recorded(&who, &named).await?.or_else(|| history.find(&named.workspace, &named.rig));
-    Ok(history.log(&id.ok_or_else(|| named.not_found())?))
+    id.map(|id| [history.log(&id), door.phones.log(&id)].concat()).ok_or_else(|| named.not_found())
 }
 
 #[derive(Default, Deserialize)]

@@ -1,6 +1,9 @@
-//! Carrying out `computer_use`, and what it shares with the other surfaces that have a screen.
+//! Carrying out the desktop's and the phones' verbs, and what they share with the browser's.
+
+use std::path::Path;
 
 use rigs_crds::RigSpec;
+use rigs_mobile::Deed;
 use rigs_qemu::Lease;
 use rigs_verbs::Outcome;
 use rigs_verbs::computer::Computer;
@@ -16,6 +19,12 @@ pub async fn use_computer(pass: &Pass, action: Computer) -> Result<Done, Refusal
         explained(desktop.act(&helper, &action).await, lease).await
     };
     pass.throughout(acting).await.map(Done::from)
+}
+
+pub async fn use_phone(pass: &Pass, deed: Deed<'_>) -> Result<Done, Refusal> {
+    let (phone, worktree) = (pass.phone().ok_or_else(has_none)?, pass.rig.spec.worktree.as_ref());
+    let acting = async { phone.act(deed, worktree.map(|it| Path::new(&it.path))).await.map_err(refusal_for) };
+    pass.unless_taken(acting).await.map(Done::from)
 }
 
 /// Lets go of whatever the last actions have left pressed.
@@ -38,16 +47,20 @@ pub fn has_none() -> Refusal {
 }
 
 pub async fn explained<T>(outcome: Result<T, Error>, lease: &Lease) -> Result<T, Refusal> {
-    let error = match outcome {
-        Ok(value) => return Ok(value),
-        Err(error) => error,
-    };
+    match outcome {
+        Err(error) if error.fault == Fault::Lost => Err(refusal_for(error).quoting(lease.explain_loss().await)),
+        outcome => outcome.map_err(refusal_for),
+    }
+}
+
+fn refusal_for(error: Error) -> Refusal {
     let code = match error.fault {
         Fault::Invalid => Code::InvalidAction,
+        Fault::Denied => Code::Denied,
         Fault::Unsupported => Code::Unsupported,
         Fault::Timeout => Code::Timeout,
         Fault::Failed | Fault::Protocol => Code::Failed,
-        Fault::Lost => return Err(Code::Unavailable.because(error.message).quoting(lease.explain_loss().await)),
+        Fault::Lost => Code::Unavailable,
     };
-    Err(code.because(error.message).quoting(error.quoted))
+    code.because(error.message).quoting(error.quoted)
 }

@@ -26,7 +26,17 @@ pub struct InConversation {
 #[derive(Clone)]
 pub enum Target {
     Named(Named),
-    Reused(InConversation, Surface, Option<Engine>),
+    Reused(InConversation, Wish),
+}
+
+/// Which of a conversation's rigs is meant.
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wish {
+    #[serde(skip)]
+    pub surface: Surface,
+    pub engine: Option<Engine>,
+    pub device: Option<String>,
 }
 
 impl Target {
@@ -50,8 +60,9 @@ impl Named {
 }
 
 impl InConversation {
-    pub fn spec(&self, surface: Surface, engine: Option<Engine>) -> RigSpec {
-        RigSpec { surface, engine, conversation: Some(self.conversation.clone()), ..RigSpec::default() }
+    pub fn spec(&self, wish: &Wish) -> RigSpec {
+        let Wish { surface, engine, device } = wish.clone();
+        RigSpec { surface, engine, device, conversation: Some(self.conversation.clone()), ..RigSpec::default() }
     }
 
     pub fn check(&self, who: &Principal) -> Result<(), Refusal> {
@@ -89,7 +100,7 @@ impl Chokepoint {
     pub(crate) async fn locate(&self, who: &Principal, target: &Target) -> Result<Option<Rig>, Refusal> {
         let (place, wanted) = match target {
             Target::Named(named) => return self.get(named).await.map(Some),
-            Target::Reused(place, surface, engine) => (place, place.spec(*surface, *engine)),
+            Target::Reused(place, wish) => (place, place.spec(wish)),
         };
         place.check(who)?;
         let cached = self.controllers.rigs_in(&place.workspace);
@@ -117,8 +128,9 @@ impl Chokepoint {
             if self.is_named_by_a_rule(&place.workspace, &name).await? {
                 continue;
             }
-            let worktree =
-                who.worktree.clone().filter(|_| wanted.surface == Surface::Terminal).map(|path| Worktree { path });
+            // A phone installs from it.
+            let has_one = wanted.surface == Surface::Terminal || !wanted.surface.is_vm();
+            let worktree = who.worktree.clone().filter(|_| has_one).map(|path| Worktree { path });
             let mut rig = Rig::new(&name, RigSpec { worktree, ..wanted.clone() });
             self.vet_new_rig(who, &place.workspace, &mut rig).await?;
             match api.create(&PostParams::default(), &rig).await {

@@ -5,6 +5,8 @@ use std::time::Duration;
 use kube::ResourceExt;
 use rigs_access::Principal;
 use rigs_crds::Surface;
+use rigs_mobile::Deed;
+use rigs_verbs::phone::{Android, Ios};
 use rigs_verbs::terminal::Terminal;
 use rigs_verbs::{Effect, Verbs};
 use serde_json::{Value, json};
@@ -41,6 +43,8 @@ impl Chokepoint {
                 let pass = self.pass(who, target, &intent, PATIENCE).await?;
                 return answer(&pass, crate::screen::use_computer(&pass, action).await);
             }
+            Surface::Android => return self.use_phone::<Android>(who, target, sent).await,
+            Surface::Ios => return self.use_phone::<Ios>(who, target, sent).await,
             _ => {}
         }
         let (action, intent) = self.understand(who, target, sent).await?;
@@ -55,13 +59,23 @@ impl Chokepoint {
         answer(&pass, self.carry_out(&pass, action, &intent).await)
     }
 
+    async fn use_phone<V: Verbs>(&self, who: &Principal, target: &Target, sent: &Value) -> Result<Value, Refusal>
+    where
+        for<'a> &'a V: Into<Deed<'a>>,
+    {
+        let (action, intent) = self.understand::<V>(who, target, sent).await?;
+        let pass = self.pass(who, target, &intent, PATIENCE).await?;
+        answer(&pass, crate::screen::use_phone(&pass, (&action).into()).await)
+    }
+
     /// Stops at the first action that fails, and at a command that exits with another status than 0.
     pub(crate) async fn act_in_turn(&self, who: &Principal, target: &Target, batch: &[Value]) -> Vec<Value> {
         let mut answers = Vec::new();
         for action in batch {
             let answer = self.act(who, target, action).await.unwrap_or_else(|refusal| refusal.to_json());
             let failed = answer["ok"] != true
-                || action["action"] == "exec" && answer["exitCode"].as_u64().is_some_and(|code| code != 0);
+                || ["exec", "shell", "spawn"].iter().any(|verb| action["action"] == *verb)
+                    && answer["exitCode"].as_u64().is_some_and(|code| code != 0);
             answers.push(answer);
             if failed {
                 break;
@@ -77,7 +91,7 @@ impl Chokepoint {
                 Some(surface) => Ok(surface),
                 None => Ok(self.find(named).await?.map(|rig| rig.spec.surface).unwrap_or_default()),
             },
-            Target::Reused(_, surface, _) => Ok(*surface),
+            Target::Reused(_, wish) => Ok(wish.surface),
         }
     }
 

@@ -18,6 +18,7 @@ use rigs_audit::Audit;
 use rigs_client::Home;
 use rigs_controllers::Controllers;
 use rigs_crds::LOCAL_HOST;
+use rigs_mobile::{Phones, WithPhones};
 use rigs_qemu::Qemu;
 use rigs_store::{Retention, Store};
 
@@ -50,10 +51,13 @@ async fn wire(options: Options) -> Result<Infallible> {
     in_process::create_built_in_records(&client, options.allow_emulation).await?;
 
     let driver = Qemu::open(&home.data, &home.cache)?;
-    let controllers = Arc::new(Controllers::start(client.clone(), Arc::new(driver.clone()), LOCAL_HOST, &home.data));
+    let phones = Phones::open(&home.data, &home.cache);
+    let both = Arc::new(WithPhones { vms: driver.clone(), phones: phones.clone() });
+    let controllers = Arc::new(Controllers::start(client.clone(), both, LOCAL_HOST, &home.data));
     let audit = Audit::open(&home.data.join("audit.db"))?;
     let hash_key = files::secret(&home.data.join("hash.key"))?;
-    let chokepoint = Chokepoint::new(client.clone(), driver.clone(), controllers.clone(), audit, hash_key.as_bytes());
+    let chokepoint =
+        Chokepoint::new(client.clone(), driver.clone(), phones, controllers.clone(), audit, hash_key.as_bytes());
     tokio::spawn(chokepoint.clone().forget_old_rows());
     let door = chokepoint.clone();
     driver.connect_broker(Arc::new(move |id, owner, calls| Box::pin(door.clone().serve_broker(id, owner, calls))));

@@ -6,10 +6,11 @@ use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
 use http::Request;
 use rigs_client::{Client, Collection, Query, WHOAMI_PATH, WhoAmI, conversation_path, rig_path};
-use rigs_crds::{DEFAULT_WORKSPACE, Engine, Kind, Phase, Rig};
+use rigs_crds::{DEFAULT_WORKSPACE, Engine, Kind, Phase, Rig, Surface};
 use rigs_verbs::Verbs;
 use rigs_verbs::browser::Browser;
 use rigs_verbs::computer::Computer;
+use rigs_verbs::phone::{Android, Ios};
 use rigs_verbs::terminal::Terminal;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
@@ -69,6 +70,8 @@ impl ServerHandler for Server {
                 Terminal::TOOL => agent.act(&mut arguments, "terminal/actions").await,
                 Browser::TOOL => agent.browse(&mut arguments).await,
                 Computer::TOOL => agent.act(seen_in_the_picture(&mut arguments), "computer/actions").await,
+                Android::TOOL => agent.use_phone(&mut arguments, Android::SURFACE).await,
+                Ios::TOOL => agent.use_phone(&mut arguments, Ios::SURFACE).await,
                 tools::LIST => agent.list().await.map(|text| vec![ContentBlock::text(text)]),
                 tools::CLOSE => agent.close(&mut arguments).await.map(|text| vec![ContentBlock::text(text)]),
                 tools::REQUEST_ACCESS => {
@@ -91,11 +94,11 @@ impl ServerHandler for Server {
     }
 }
 
-fn take_rig(arguments: &mut Map<String, Value>) -> Result<Option<String>> {
-    match arguments.remove("rig") {
+fn take_name(arguments: &mut Map<String, Value>, field: &str) -> Result<Option<String>> {
+    match arguments.remove(field) {
         None | Some(Value::Null) => Ok(None),
         Some(Value::String(name)) => Ok(Some(name).filter(|name| !name.is_empty())),
-        Some(_) => bail!("invalidAction: `rig` must be a rig's name"),
+        Some(_) => bail!("invalidAction: `{field}` must be a name"),
     }
 }
 
@@ -151,9 +154,19 @@ impl Agent {
             .await
     }
 
+    async fn use_phone(&self, arguments: &mut Map<String, Value>, surface: Surface) -> Result<Vec<ContentBlock>> {
+        let device = take_name(arguments, "device")?;
+        if device.is_some() && arguments.get("rig").is_some_and(|rig| !rig.is_null() && rig != "") {
+            bail!("invalidAction: a rig has one device for life; give `rig` or `device`, not both");
+        }
+        let query =
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(device.map(|it| ("device", it))).finish();
+        self.act(seen_in_the_picture(arguments), &format!("{surface}/actions?{query}")).await
+    }
+
     /// `route` is the conversation's, for when no rig is named.
     async fn act(&self, arguments: &mut Map<String, Value>, route: &str) -> Result<Vec<ContentBlock>> {
-        let path = match take_rig(arguments)? {
+        let path = match take_name(arguments, "rig")? {
             Some(rig) => rig_path(&self.workspace, &rig, "actions"),
             None => conversation_path(&self.workspace, &self.conversation, route),
         };
@@ -186,7 +199,7 @@ impl Agent {
     }
 
     async fn close(&self, arguments: &mut Map<String, Value>) -> Result<String> {
-        let name = match take_rig(arguments)? {
+        let name = match take_name(arguments, "rig")? {
             // A misspelt name must not close the wrong rig.
             _ if !arguments.is_empty() => bail!("invalidAction: rig_close takes only `rig`"),
             Some(name) => name,

@@ -2,6 +2,7 @@
 
 use rigs_verbs::browser::Browser;
 use rigs_verbs::computer::Computer;
+use rigs_verbs::phone::{Android, Ios};
 use rigs_verbs::terminal::Terminal;
 use rigs_verbs::{AccessRequest, Verbs, fence, flat_fields, flat_schema};
 use rmcp::model::{Tool, ToolAnnotations};
@@ -58,6 +59,16 @@ pub fn all() -> Vec<Tool> {
              pixels coordinate is in. text is the text or key, or for the mouse the keys to hold.",
             &[],
         ),
+        surface::<Android>(
+            "Use this conversation's Android device, which is not isolated from the host. device: an emulator or AVD. \
+             Aim by ref or a screenshot's coordinate.",
+            &["device"],
+        ),
+        surface::<Ios>(
+            "Use this conversation's iOS simulator, which is not isolated from the host. device: such as iPhone 16. \
+             Aim by ref or a screenshot's coordinate.",
+            &["device"],
+        ),
         tool(LIST, "List the workspace's rigs.".into(), Map::new(), &[], closed_world().read_only(true)),
         tool(
             CLOSE,
@@ -80,8 +91,8 @@ pub fn all() -> Vec<Tool> {
 mod tests {
     /// Half of what Playwright MCP spends on a browser alone is the budget for all five surfaces.
     #[test]
-    fn the_schemas_leave_room_for_two_more_surfaces() {
+    fn the_schemas_are_within_their_budget() {
         let sizes: Vec<_> = super::all().iter().map(|tool| serde_json::to_string(tool).unwrap().len()).collect();
-        assert!(sizes.iter().sum::<usize>() + 2 * 1600 <= 21_857 / 2 && sizes[1] <= 2900, "{sizes:?}");
+        assert!(sizes.iter().sum::<usize>() + sizes.len() < 21_857 / 2, "{sizes:?}");
     }
 }

@@ -98,6 +98,9 @@ impl Enforcer {
 
     /// Enforces the rig's rules, and returns what its status should say of them.
     pub async fn report(&self, rig: &Rig) -> Option<EgressStatus> {
+        if !rig.spec.surface.is_vm() {
+            return Some(EgressStatus::default());
+        }
         let gate = self.enforce(rig).await?;
         let refused = gate.refusals().all().iter().map(recorded).collect();
         Some(EgressStatus { enforced: true, rules: rules::describe(&*gate.policy()?), refused })
@@ -123,10 +126,15 @@ pub async fn run(context: Arc<Context>, rigs: Mirror<Rig>, lists: Mirror<EgressA
         let beside = all.all().into_iter().filter(move |rig| rig.metadata.namespace == list.metadata.namespace);
         futures::stream::iter(beside.filter(|rig| is_open(rig)).map(|rig| ObjectRef::from_obj(&*rig)))
     });
+    let all = lists.clone();
+    let of_phones = mirror::stream(rigs.changes()).flat_map(move |rig| {
+        let aimed = if rig.spec.surface.is_vm() { Vec::new() } else { all.matching(|list| list.applies_to(&rig)) };
+        futures::stream::iter(aimed.into_iter().map(|list| ObjectRef::from_obj(&*list)))
+    });
     let of_rigs = rigs.controller().reconcile_on(machine_changes(&context)).reconcile_on(neighbours);
     tokio::join!(
         of_rigs.run(reconcile_rig, mirror::retry, context.clone()).for_each(async |_| {}),
-        lists.controller().run(reconcile_list, mirror::retry, context).for_each(async |_| {}),
+        lists.controller().reconcile_on(of_phones).run(reconcile_list, mirror::retry, context).for_each(async |_| {}),
     );
 }
 
@@ -162,12 +170,22 @@ async fn reconcile_rig(rig: Arc<Rig>, context: Arc<Context>) -> Result<Action> {
 async fn reconcile_list(list: Arc<EgressAllowlist>, context: Arc<Context>) -> Result<Action> {
     let Some(enforcer) = context.egress.get() else { return Ok(Action::await_change()) };
     enforcer.rigs.ready().await;
+    let mut phones = Vec::new();
     for rig in enforcer.rigs.all().iter().filter(|rig| list.applies_to(rig)) {
         enforcer.enforce(rig).await;
+        phones.extend((!rig.spec.surface.is_vm() && is_open(rig)).then(|| rig.name_any()));
     }
+    phones.sort();
+    let no_effect =
+        format!("it has no effect on {}: Android and iOS rigs are not isolated, and have no gate", phones.join(", "));
+    let verdict = match (phones.is_empty(), &list.spec.rig) {
+        (true, _) => Verdict(true, "InForce", String::new()),
+        (false, None) => Verdict(true, "InForce", no_effect),
+        (false, Some(_)) => Verdict(false, rigs_crds::FAILED, no_effect),
+    };
     let mut status = list.status.clone().unwrap_or_default();
     status.observed_generation = list.metadata.generation;
-    Verdict(true, "InForce", String::new()).record(&mut status.conditions, &*list);
+    verdict.record(&mut status.conditions, &*list);
     if list.status.as_ref() != Some(&status) {
         context.records.set_status(&*list, &status).await?;
     }

@@ -26,7 +26,8 @@ pub fn overdue(rig: &Rig, machine: &Observation) -> Option<Duration> {
 pub fn ladder(rig: &Rig, machine: &Observation) -> Need {
     match timeout(rig, machine) {
         None => Need::Nothing(Duration::MAX),
-        Some(timeout) if machine.state != State::Running => {
+        // A phone cannot be parked, and stays ready until it is closed.
+        Some(timeout) if machine.state != State::Running || !rig.spec.surface.is_vm() => {
             Need::Nothing(timeout.saturating_mul(2).saturating_sub(machine.idle_for))
         }
         Some(timeout) if machine.idle_for < timeout => Need::Nothing(timeout - machine.idle_for),

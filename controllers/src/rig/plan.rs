@@ -188,6 +188,9 @@ fn next_step(rig: &Rig, machine: &Observation) -> Need {
         (State::Asleep(Depth::Hibernated, _), Some(Depth::Parked)) => Step::Wake,
         (State::Asleep(..), Some(depth)) => Step::Sleep(depth, SleepCause::Spec),
         (State::Asleep(_, cause), None) if *cause == SleepCause::Spec || machine.users > 0 => Step::Wake,
+        (State::Running, None) if let Some(trouble) = &machine.trouble => {
+            return Need::Patience(trouble.clone(), RETRY);
+        }
         (State::Running | State::Asleep(..), None) => return idle::ladder(rig, machine),
         (State::Starting | State::Evicted | State::Failed(_) | State::Destroying, _) => return Need::Nothing(RETRY),
     })

@@ -217,9 +217,7 @@ impl Driver for FakeDriver {
         unimplemented!()
     }
 
-    fn changes(&self) -> mpsc::UnboundedReceiver<(Id, Owner)> {
-        unimplemented!()
-    }
+    fn listen(&self, _: mpsc::UnboundedSender<(Id, Owner)>) {}
 
     fn survey(&self) -> BoxFuture<'_, ()> {
         unimplemented!()

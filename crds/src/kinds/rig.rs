@@ -220,6 +220,30 @@ pub(crate) const RULES: Rules = Rules {
         },
         Rule {
             at: "spec",
+            field: "state",
+            message: "`android` and `ios` rigs cannot be parked or hibernated",
+            cel: "!has(self.state) || !(self.state in ['parked', 'hibernated']) || !(self.surface in ['android', 'ios'])",
+            holds: |spec| {
+                !["parked", "hibernated"].iter().any(|it| spec["state"] == *it)
+                    || only_on(spec, "state", Surface::is_vm)
+            },
+        },
+        Rule {
+            at: "spec",
+            field: "setup",
+            message: "`android` and `ios` rigs run no set-up commands; use their actions",
+            cel: "!has(self.setup) || !(self.surface in ['android', 'ios'])",
+            holds: |spec| only_on(spec, "setup", Surface::is_vm),
+        },
+        Rule {
+            at: "spec",
+            field: "services",
+            message: "`android` and `ios` rigs run no services; use their actions",
+            cel: "!has(self.services) || !(self.surface in ['android', 'ios'])",
+            holds: |spec| only_on(spec, "services", Surface::is_vm),
+        },
+        Rule {
+            at: "spec",
             field: "image",
             message: "`android` and `ios` rigs boot no image; name a `device` instead",
             cel: "!has(self.image) || !(self.surface in ['android', 'ios'])",

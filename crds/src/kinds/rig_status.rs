@@ -30,7 +30,7 @@ pub struct RigStatus {
     pub backend: Option<Backend>,
     /// Whether the CPU is emulated in software, which is slower and is not a security boundary.
     pub emulated: bool,
-    /// How the hypervisor is confined on the host.
+    /// How the hypervisor is confined on the host. For Android and iOS it says that they are not isolated.
     pub confinement: Option<String>,
     /// The hypervisor's process, while it runs.
     pub pid: Option<u32>,

@@ -1,16 +1,14 @@
 //! The agent lane. The guest captures and scales; the host, which is never emulated, makes the JPEG of the bare pixels.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use rigs_protocol::desktop::{Ask, Pixels};
 use rigs_protocol::picture::{AGENT_LANE, Area, Size, fill, fit};
 use rigs_verbs::error::{Fault, Result};
+use rigs_verbs::outcome::Layout;
 use rigs_verbs::screen::Space;
 use rigs_verbs::{Outcome, Picture};
 
 use crate::helper::{Helper, nonsense, parse};
 
-const QUALITY: u8 = 80;
 const MOST_ZOOM: u32 = 4;
 
 impl Helper {
@@ -42,18 +40,14 @@ impl Helper {
     async fn picture(&self, area: Area, size: Size, display: Size, outcome: &mut Outcome) -> Result<()> {
         let answer = self.answer_to(Ask::Capture { area, size }).await?;
         let encode = move || {
-            let (Pixels { bytes, has_settled }, mut jpeg) = (parse(&answer)?, Vec::new());
-            let mut encoder = Encoder::new(&mut jpeg, QUALITY);
-            // Coloured text stays sharp.
-            encoder.set_sampling_factor(SamplingFactor::R_4_4_4);
-            encoder.encode(bytes, size[0] as u16, size[1] as u16, ColorType::Bgra).map_err(|_| nonsense())?;
-            Ok((BASE64_STANDARD.encode(jpeg), has_settled))
+            let Pixels { bytes, has_settled } = parse(&answer)?;
+            Ok((Picture::of_pixels(bytes, size, Layout::Bgra).ok_or_else(nonsense)?, has_settled))
         };
-        let (base64, has_settled) = tokio::task::spawn_blocking(encode).await.unwrap_or_else(|_| Err(nonsense()))?;
+        let (picture, has_settled) = tokio::task::spawn_blocking(encode).await.unwrap_or_else(|_| Err(nonsense()))?;
         if !has_settled {
             outcome.note("The screen was still changing.");
         }
-        outcome.attach(Picture { base64, media_type: "image/jpeg" }, size, display);
+        outcome.attach(picture, size, display);
         Ok(())
     }
 }

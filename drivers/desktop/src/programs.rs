@@ -11,8 +11,6 @@ use crate::helper::Helper;
 
 const MOST_WINDOWS: usize = 200;
 const LONGEST_ARGV: usize = 128 << 10;
-/// Of a selection, for a model. The result's own field has all of it.
-const SHOWN: usize = 32_000;
 
 fn name_of(window: &Window) -> [String; 2] {
     [&window.program, &window.title].map(|text| clip(text, 300).replace(char::is_control, " "))
@@ -65,14 +63,7 @@ impl Helper {
             Selection::Primary => desktop::Selection::Primary,
             Selection::Xdnd => desktop::Selection::Drag,
         };
-        let content = clip(&self.ask::<String>(Ask::Read(selection)).await?, LONGEST_SELECTION);
-        outcome.note(match content.len() {
-            0 => "It holds no text.".to_owned(),
-            ..=SHOWN => "It holds:".to_owned(),
-            length => format!("The first {SHOWN} of its {length} bytes; paste it into a file for the rest:"),
-        });
-        outcome.show(clip(&content, SHOWN));
-        outcome.set("content", content);
+        outcome.show_selection(clip(&self.ask::<String>(Ask::Read(selection)).await?, LONGEST_SELECTION));
         Ok(())
     }
 

@@ -6,6 +6,7 @@ mod image;
 mod network;
 mod observation;
 mod step;
+pub mod stored;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
@@ -81,6 +82,15 @@ pub struct Findings {
     pub confinement: Option<String>,
 }
 
+/// Why a machine cannot be held for an action.
+#[derive(Debug)]
+pub enum LeaseError {
+    Gone,
+    /// Its spec keeps it asleep.
+    HeldAsleep,
+    Unavailable(String),
+}
+
 pub trait Driver: Send + Sync + 'static {
     fn findings(&self) -> watch::Receiver<Option<Findings>>;
 
@@ -105,8 +115,14 @@ pub trait Driver: Send + Sync + 'static {
     /// Resolves when the machine has no step running.
     fn settled(&self, machine: &Id) -> BoxFuture<'static, ()>;
 
-    /// The machines whose observation has changed in a way that a plan could depend on.
-    fn changes(&self) -> mpsc::UnboundedReceiver<(Id, Owner)>;
+    /// Sends it the machines whose observation has changed in a way that a plan could depend on.
+    fn listen(&self, listener: mpsc::UnboundedSender<(Id, Owner)>);
+
+    fn changes(&self) -> mpsc::UnboundedReceiver<(Id, Owner)> {
+        let (listener, changes) = mpsc::unbounded_channel();
+        self.listen(listener);
+        changes
+    }
 
     fn overhead(&self) -> Overhead;
 

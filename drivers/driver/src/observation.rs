@@ -31,6 +31,8 @@ pub struct Observation {
     pub step: Option<Progress>,
     /// The last step failed, and may work if it is tried again.
     pub setback: Option<Setback>,
+    /// Why a running machine takes no action just now.
+    pub trouble: Option<String>,
     pub hypervisor: Option<Hypervisor>,
     pub pid: Option<u32>,
     /// `None` until this daemon has set it.
@@ -58,6 +60,7 @@ impl Observation {
             state: State::Starting,
             step: None,
             setback: None,
+            trouble: None,
             hypervisor: None,
             pid: None,
             deadline: None,

@@ -49,6 +49,7 @@ impl Keeper {
             .args(folder.parent())
             .current_dir(folder)
             .env_clear()
+            .envs(std::env::vars_os().filter(|_| launch.confinement.is_none()))
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -58,6 +59,10 @@ impl Keeper {
         let mut line = asynchronous(ours)?;
         line.write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat()).await?;
         Self::greeted_on(line).await.map_err(|_| anyhow!(ending(folder)))
+    }
+
+    pub async fn launch_unconfined(folder: &Path, launch: Launch) -> Result<Self> {
+        Self::launch(folder, &launch, &File::open("/dev/null")?, &[]).await
     }
 
     /// `None` if no keeper runs in this folder.

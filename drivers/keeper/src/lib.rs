@@ -36,6 +36,15 @@ const UNRECORDED: &str = "its keeper was killed, or the host restarted";
 pub struct Launch {
     pub program: PathBuf,
     pub arguments: Vec<String>,
-    pub confinement: Confinement,
+    /// Without one, the program has the daemon's environment, and a process group that is ended with it.
+    pub confinement: Option<Confinement>,
     pub accelerated: bool,
+    /// A command for what the program's end does not stop.
+    pub at_the_deadline: Vec<String>,
+}
+
+impl Launch {
+    pub fn plain(program: PathBuf, arguments: Vec<String>) -> Self {
+        Self { program, arguments, confinement: None, accelerated: false, at_the_deadline: Vec::new() }
+    }
 }

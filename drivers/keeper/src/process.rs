@@ -7,12 +7,13 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::fcntl_dupfd_cloexec;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 use crate::log::Log;
 use crate::{AGENT_LINE_FD, DEADLINE, ENDING, Launch, Stop, UNRECORDED};
@@ -46,18 +47,29 @@ fn keep() -> Result<String> {
     let (console, console_end) = UnixStream::pair()?;
     let (agent, agent_end) = UnixStream::pair()?;
     let passed: Vec<OwnedFd> = descriptors.collect();
-    let child = start(serde_json::from_str(&launch)?, stdin, console_end.into(), agent_end.into(), &passed)?;
+    let mut launch: Launch = serde_json::from_str(&launch)?;
+    let (afterwards, is_group) = (std::mem::take(&mut launch.at_the_deadline), launch.confinement.is_none());
+    let child = start(launch, stdin, console_end.into(), agent_end.into(), &passed)?;
     // The last one is the folder's lock, which is held until this process ends.
     std::mem::forget(passed.into_iter().last());
 
-    let mut watch = Watch { child, log, console, agent: Some(agent), listener, clients: Vec::new(), stop: None };
+    let mut watch =
+        Watch { child, is_group, log, console, agent: Some(agent), listener, clients: Vec::new(), stop: None };
     watch.welcome(daemon);
     let ending = watch.until_the_end();
+    if let Some((program, arguments)) = afterwards.split_first().filter(|_| time_left().is_none()) {
+        let _ = Command::new(program).args(arguments).stdin(Stdio::null()).status();
+    }
     std::mem::forget(watch);
     ending
 }
 
 fn start(launch: Launch, stdin: OwnedFd, console: OwnedFd, agent_line: OwnedFd, passed: &[OwnedFd]) -> Result<Child> {
+    let mut command = Command::new(&launch.program);
+    command.args(&launch.arguments).current_dir("/").stdin(stdin).stdout(console.try_clone()?).stderr(console);
+    // What it starts may outlive it, and must not keep the folder's lock.
+    let Some(confinement) = launch.confinement else { return Ok(command.process_group(0).spawn()?) };
+
     // Copies above the target range, so that placing one never overwrites another.
     let above = AGENT_LINE_FD + 1 + passed.len() as i32;
     let copies = [&agent_line].into_iter().chain(passed).map(|fd| fcntl_dupfd_cloexec(fd, above));
@@ -70,16 +82,13 @@ fn start(launch: Launch, stdin: OwnedFd, console: OwnedFd, agent_line: OwnedFd, 
     }
 
     let keeper = rustix::process::getpid();
-    let mut command = Command::new(&launch.program);
-    command.args(&launch.arguments).env_clear().current_dir("/");
-    command.stdin(stdin).stdout(console.try_clone()?).stderr(console);
     let prepare = move || {
         for (number, copy) in (AGENT_LINE_FD..).zip(&copies) {
             // SAFETY: the number is open, thanks to the fillers, and this forked child does not use it again.
             let mut target = std::mem::ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(number) });
             rustix::io::dup2(copy, &mut target)?;
         }
-        if let Err(error) = launch.confinement.enter(&launch.program, launch.accelerated, keeper) {
+        if let Err(error) = confinement.enter(&launch.program, launch.accelerated, keeper) {
             eprintln!("cannot confine the hypervisor: {error:#}");
             std::process::exit(1);
         }
@@ -89,8 +98,14 @@ fn start(launch: Launch, stdin: OwnedFd, console: OwnedFd, agent_line: OwnedFd, 
     Ok(unsafe { command.pre_exec(prepare) }.spawn()?)
 }
 
+/// A deadline that cannot be read has passed.
+fn time_left() -> Option<Duration> {
+    fs::metadata(DEADLINE).and_then(|file| file.modified()).ok()?.duration_since(SystemTime::now()).ok()
+}
+
 struct Watch {
     child: Child,
+    is_group: bool,
     log: Log<'static>,
     console: UnixStream,
     agent: Option<UnixStream>,
@@ -104,8 +119,7 @@ impl Watch {
     fn until_the_end(&mut self) -> Result<String> {
         loop {
             let patience = self.check_deadline();
-            if patience.is_zero() {
-                self.child.kill()?;
+            if patience.is_zero() || self.is_group && self.has_exited() {
                 break;
             }
             let fixed = [self.console.as_fd(), self.listener.as_fd()];
@@ -120,7 +134,6 @@ impl Watch {
             }
             if ready[0] && !copy_to_log(&self.console, &mut self.log) {
                 // It is exiting. If it only closed its output, it is not to be trusted.
-                self.child.kill()?;
                 break;
             }
             for index in (0..clients.len()).rev().filter(|index| clients[*index]) {
@@ -130,19 +143,29 @@ impl Watch {
                 self.listener.accept().into_iter().for_each(|(client, _)| self.welcome(client));
             }
         }
-        let status = self.child.wait()?;
+        if self.is_group {
+            // Its leader has not been waited for, so the number is still this group's.
+            let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        }
+        self.child.kill()?;
+        let (status, what) = (self.child.wait()?, if self.is_group { "the emulator" } else { "the hypervisor" });
         Ok(match (self.stop, status.signal(), status.code()) {
             (Some((_, reason)), ..) => reason.to_owned(),
-            (_, Some(signal), _) => format!("the hypervisor was killed by signal {signal}"),
+            (_, Some(signal), _) => format!("{what} was killed by signal {signal}"),
             (_, _, Some(0)) => "the guest panicked or shut down".to_owned(),
-            _ => format!("the hypervisor failed ({status})"),
+            _ => format!("{what} failed ({status})"),
         })
     }
 
-    /// Returns how long it is safe to wait. A deadline that cannot be read has passed.
+    /// Its children may keep its output open.
+    fn has_exited(&self) -> bool {
+        let without_reaping = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(waitid(WaitId::Pid(Pid::from_child(&self.child)), without_reaping), Ok(None))
+    }
+
+    /// Returns how long it is safe to wait.
     fn check_deadline(&mut self) -> Duration {
-        let deadline = fs::metadata(DEADLINE).and_then(|file| file.modified()).ok();
-        let left = deadline.and_then(|deadline| deadline.duration_since(SystemTime::now()).ok());
+        let left = time_left();
         if left.is_none() {
             self.sync_and_stop("it was stopped at its deadline");
         }

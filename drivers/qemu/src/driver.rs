@@ -256,10 +256,8 @@ impl Driver for Qemu {
         self.0.machine(machine).inspect(|machine| machine.set_deadline(deadline));
     }
 
-    fn changes(&self) -> mpsc::UnboundedReceiver<(Id, Owner)> {
-        let (listener, changes) = mpsc::unbounded_channel();
+    fn listen(&self, listener: mpsc::UnboundedSender<(Id, Owner)>) {
         self.0.listeners.lock().unwrap().push(listener);
-        changes
     }
 
     fn overhead(&self) -> Overhead {

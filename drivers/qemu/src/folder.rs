@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io;
 use std::ops::Deref;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use rigs_crds::{Backend, Engine, Size, Surface};
-use rigs_driver::Id;
+use rigs_driver::{Id, stored};
 use rigs_images::{kernel, recipe};
 use rigs_keeper::{Keeper, Stop};
 use rigs_packages::ImageSurvey;
@@ -92,13 +92,6 @@ pub fn layer(index: usize) -> String {
     format!("disk.{index}")
 }
 
-#[derive(Deserialize, Serialize)]
-struct Versioned<T> {
-    format: u32,
-    #[serde(flatten)]
-    content: T,
-}
-
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
 
@@ -130,22 +123,11 @@ impl Folder {
     }
 
     pub fn read<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        let path = self.file(name);
-        let parse = || {
-            let bytes = fs::read(&path)?;
-            let Versioned::<serde::de::IgnoredAny> { format, .. } = serde_json::from_slice(&bytes)?;
-            ensure!(format <= FORMAT, "a newer rigctl wrote it, in format {format}; upgrade this one");
-            Ok(serde_json::from_slice::<Versioned<T>>(&bytes)?.content)
-        };
-        parse().with_context(|| format!("cannot read {}", path.display()))
+        stored::read(&self.file(name), FORMAT)
     }
 
-    /// Replaces the file in one step.
     pub fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
-        let (path, partial) = (self.file(name), self.file(&format!("{name}.new")));
-        let bytes = serde_json::to_vec_pretty(&Versioned { format: FORMAT, content })?;
-        let written = File::create(&partial).and_then(|mut file| file.write_all(&bytes));
-        written.and_then(|()| fs::rename(&partial, &path)).with_context(|| format!("cannot write {}", path.display()))
+        stored::write(&self.file(name), FORMAT, content)
     }
 
     /// Takes files that never change from another folder: as hard links, or across file systems as copies.

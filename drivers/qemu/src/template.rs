@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -12,6 +13,7 @@ use rigs_packages::{ImageSurvey, SURVEY_SCRIPT};
 use rigs_platform::{files, host, programs};
 use rigs_protocol::exec::{Ending, Exec};
 use tokio::process::Command;
+use tokio::sync::Semaphore;
 
 use crate::folder::{self, BUILD, Build, FORMAT, Folder, MEMORY, STATE, Scratch, Shape, layer};
 use crate::guest::Guest;
@@ -25,6 +27,9 @@ const LARGEST_DISK: u64 = 20 << 30;
 const TIME_TO_BUILD: Duration = Duration::from_secs(10 * 60);
 /// Whatever this reads is in the page cache that all clones share.
 const WARM_UP: &str = "cat /dev/null; env true; ls -l / | head -1 | grep . ; bash -lic 'echo' 2>/dev/null; true";
+
+/// Browsers and desktops that start on too few cores take longer together than one after the other.
+static LARGE_ONES: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(host::cpus().div_ceil(2) as usize));
 
 /// Machines of one kind share a template.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
@@ -74,6 +79,7 @@ impl Template {
             [recipe, installed, qemu.version.clone(), host::cpu_description(), kernel.digest()?, image.digest()?];
         let inputs: Vec<_> = inputs.iter().map(String::as_bytes).chain([initramfs::AGENT]).collect();
         let make = async |target: PathBuf| {
+            let _turn = if kind.surface == Surface::Terminal { None } else { Some(LARGE_ONES.acquire().await?) };
             report("booting the image once, to make its template".into());
             make(qemu, machines, &scratch, build, Folder::at(target)).await.context("cannot make the memory template")
         };

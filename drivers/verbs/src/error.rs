@@ -10,6 +10,7 @@ const LONGEST_QUOTE: usize = 2000;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Invalid,
+    Denied,
     Unsupported,
     Timeout,
     Failed,

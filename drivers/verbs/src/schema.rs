@@ -22,6 +22,7 @@ pub fn verb_schemas<V: Verbs>() -> Vec<(String, String, Value)> {
 }
 
 /// A line for each verb, and one object with the fields of them all. Several models' APIs refuse `oneOf` at the top.
+/// A verb whose name says it all is documented as `-`.
 pub fn flat_schema<V: Verbs>() -> (String, Map<String, Value>) {
     let (mut lines, mut names, mut properties) = (Vec::new(), Vec::new(), Map::new());
     for (verb, description, schema) in verb_schemas::<V>() {
@@ -32,7 +33,8 @@ pub fn flat_schema<V: Verbs>() -> (String, Map<String, Value>) {
         let own = fields.iter().filter(|(name, _)| !V::COMMON_FIELDS.contains(&name.as_str()));
         let signature: Vec<_> =
             own.map(|(name, _)| format!("{name}{}", if is_required(name) { "" } else { "?" })).collect();
-        lines.push(format!("{verb}({}): {description}", signature.join(",")));
+        let description = if description == "-" { String::new() } else { format!(": {description}") };
+        lines.push(format!("{verb}({}){description}", signature.join(",")));
         names.push(verb);
         properties.extend(fields.into_iter().map(|(name, field)| (name.clone(), compact(field))));
     }

@@ -47,6 +47,8 @@ const ROUTES: &[(&str, usize)] = &[
     ("/v1/workspaces/{workspace}/conversations/{conversation}/terminal/actions", 0),
     ("/v1/workspaces/{workspace}/conversations/{conversation}/browser/actions", 0),
     ("/v1/workspaces/{workspace}/conversations/{conversation}/computer/actions", 0),
+    ("/v1/workspaces/{workspace}/conversations/{conversation}/android/actions", 0),
+    ("/v1/workspaces/{workspace}/conversations/{conversation}/ios/actions", 0),
     ("/v1/workspaces/{workspace}/conversations/{conversation}/requests", 0),
     ("/mcp", 0),
     ("/daemon/tethers/{token}", 0),

@@ -61,7 +61,7 @@ fn a_failed_image_build_fails_the_rig_and_leaves_no_half_made_file() {
 fn what_this_host_cannot_run_fails_at_once() {
     let home = Home::with_guests();
     assert_mentions(&home.rigctl("open terminal --image node22").fails_with(1), &["node22", "not found"]);
-    assert_mentions(&home.rigctl("open ios").fails_with(1), &["opens no `ios` rigs"]);
+    assert_mentions(&home.rigctl("open ios").fails_with(1), &["need a Mac with Xcode"]);
     assert_mentions(&home.rigctl("open terminal --from-snapshot ghost").fails_with(1), &["ghost", "not found"]);
 }
 

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use kube::ResourceExt;
 use rigs_browser::DOWNLOADS;
-use rigs_crds::Surface;
 use rigs_verbs::terminal::Terminal;
 use rigs_verbs::{Content, Effect, Outcome, Verbs};
 use serde_json::json;
@@ -63,8 +62,7 @@ impl Chokepoint {
             || Code::NotFound.because("`paths` are in the terminal of this browser's conversation, and there is none");
         let conversation = pass.rig.spec.conversation.clone().ok_or_else(none)?;
         let place = InConversation { workspace: pass.rig.namespace().unwrap_or_default(), conversation };
-        let terminal =
-            self.locate(&pass.who, &Target::Reused(place, Surface::Terminal, None)).await?.ok_or_else(none)?;
+        let terminal = self.locate(&pass.who, &Target::Reused(place, Default::default())).await?.ok_or_else(none)?;
         let redacted = json!({"paths": paths, "to": pass.rig.name_any()});
         let intent = Intent { redacted, ..Intent::plain("upload", Effect::Observes) };
         self.pass(&pass.who, &Target::Named(Named::of(&terminal)), &intent, PATIENCE).await

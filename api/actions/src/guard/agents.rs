@@ -47,7 +47,13 @@ fn intent(kind: &str, old: Option<&Value>, new: Option<&Value>) -> Intent {
     if let Some(Value::Object(variables)) = changes.get("env") {
         changes.insert("env".to_owned(), variables.keys().cloned().collect());
     }
-    let classes = if runs_commands { Terminal::CLASSES } else { &[ActionClass::EnclosureControl] };
+    let classes = match () {
+        () if runs_commands => Terminal::CLASSES,
+        () if old.is_none() && ["android", "ios"].iter().any(|it| after["surface"] == *it) => {
+            &[ActionClass::EnclosureControl, ActionClass::HostAccess]
+        }
+        () => &[ActionClass::EnclosureControl],
+    };
     Intent { verb, classes, effect: Effect::Mutates, redacted: changes.into(), exact }
 }
 

@@ -52,6 +52,10 @@ impl Chokepoint {
         rig.spec.conversation = rig.spec.conversation.take().or(who.conversation.clone());
         let policies = self.policies(workspace).await?;
         limits::new_rig(&policies, who, &mut rig.spec).map_err(denied)?;
+        if let Some(device) = rig.spec.device.as_ref().filter(|_| who.is_agent()) {
+            let is_physical = !rigs_mobile::is_open_to_agents(rig.spec.surface, device).await;
+            needs_a_person(&[(is_physical, "a spec.device that is no emulator and no AVD")]).map_err(denied)?;
+        }
         let limit = limits::live_rigs(&policies);
         if limit.is_none() && !who.is_agent() {
             return Ok(());

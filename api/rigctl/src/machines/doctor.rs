@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use console::style;
 use rigs_client::Home;
-use rigs_crds::Backend;
+use rigs_crds::{Backend, Surface};
 use rigs_driver::Capability;
 use rigs_images::{Cache, Report, kernel, recipe};
 use rigs_platform::{host, programs};
@@ -92,6 +92,14 @@ impl Examination {
         }
         let state = if has_image { "is built" } else { "is built on first use, or by `rigctl image build terminal`" };
         self.add("Image", Verdict::Ok, format_args!("terminal {state}"));
+        for (name, surface) in [("Android", Surface::Android), ("iOS", Surface::Ios)] {
+            match rigs_mobile::readiness(surface).await {
+                Ok(found) => {
+                    self.add(name, Verdict::Ok, format_args!("{found}; its rigs are not isolated from this host"))
+                }
+                Err(lack) => self.add(name, Verdict::Warning, format_args!("{lack:#}")),
+            }
+        }
         for (name, folder) in [("Data", &home.data), ("Cache", &home.cache)] {
             let free = folder.ancestors().find_map(|existing| host::free_disk_bytes(existing).ok()).unwrap_or(0);
             let verdict = if free < DISK_TO_BUILD { Verdict::Warning } else { Verdict::Ok };

@@ -190,6 +190,9 @@ pub async fn until_ready(session: &Session, rig: &Rig) -> Result<String> {
     if let Some(worktree) = status.worktree.filter(|_| rig.spec.from_snapshot.is_none()) {
         terminal::note(format_args!("rig/{name}: {}", worktree.summary));
     }
+    if !rig.spec.surface.is_vm() {
+        terminal::note(format_args!("rig/{name} is not isolated: it reaches all that this host does, with no gate"));
+    }
     if status.emulated && !is_quiet {
         terminal::note(format_args!("rig/{name} is emulated: slower, and not a security boundary"));
     }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use rigs_browser::{Browser, Setting};
 use rigs_crds::{RigSpec, Surface};
 use rigs_desktop::{Desktop, Helper};
+pub use rigs_driver::LeaseError;
 use rigs_driver::{SleepCause, State};
 use rigs_protocol::exec::{Ending, Exec};
 use rigs_protocol::{Activity, Request};
@@ -18,14 +19,6 @@ use crate::guest::Guest;
 
 /// Marks the notice as not yet delivered, for the next daemon.
 pub const NOTICE: &str = "notice";
-
-#[derive(Debug)]
-pub enum LeaseError {
-    Gone,
-    /// Its spec keeps it asleep.
-    HeldAsleep,
-    Unavailable(String),
-}
 
 pub struct Lease {
     pub(super) guest: Guest,

@@ -32,7 +32,7 @@ pub fn shape(spec: &RigSpec) -> Shape {
 /// Returns what it boots unless it has a custom image.
 fn check_supported(spec: &RigSpec) -> Result<&'static Recipe> {
     let built_in = recipe::built_in(spec.surface, spec.engine);
-    let built_in = built_in.with_context(|| format!("this version opens no `{}` rigs", spec.surface))?;
+    let built_in = built_in.with_context(|| format!("`{}` rigs are no VMs", spec.surface))?;
     let is_customisable = spec.engine().is_none_or(|engine| engine == Engine::Chromium);
     ensure!(
         spec.image.is_none() || is_customisable,

@@ -26,29 +26,29 @@ pub struct Click {
 #[derive(Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Computer {
-    /// Look.
+    /// -
     Screenshot {},
     /// Enlarge [x0,y0,x1,y1].
     Zoom { region: [f64; 4], space: Option<Space> },
-    /// Where.
+    /// -
     CursorPosition { space: Option<Space> },
-    /// Hover.
+    /// -
     MouseMove { coordinate: Coordinate, space: Option<Space> },
-    /// Click.
+    /// -
     LeftClick(Click),
-    /// Click.
+    /// -
     RightClick(Click),
-    /// Click.
+    /// -
     MiddleClick(Click),
-    /// Click.
+    /// -
     DoubleClick(Click),
-    /// Click.
+    /// -
     TripleClick(Click),
-    /// Press.
+    /// -
     LeftMouseDown { coordinate: Option<Coordinate>, space: Option<Space> },
-    /// Release.
+    /// -
     LeftMouseUp { coordinate: Option<Coordinate>, space: Option<Space> },
-    /// Drag.
+    /// -
     LeftClickDrag {
         start_coordinate: Option<Coordinate>,
         coordinate: Coordinate,
@@ -71,13 +71,13 @@ pub enum Computer {
     Type { text: Typed },
     /// Seconds.
     Wait { duration: Seconds<0, 60> },
-    /// Resize.
+    /// -
     SetDisplay { width: Between<320, 2560>, height: Between<240, 1600> },
     /// clipboard, primary or xdnd.
     ClipboardRead { selection: Option<Selection> },
-    /// Set it.
+    /// -
     ClipboardWrite { text: Content },
-    /// List.
+    /// -
     Windows { space: Option<Space> },
     /// Such as mousepad, xfce4-terminal, thunar, chromium, firefox, webkit.
     Launch { argv: Vec<String> },

@@ -1,0 +1,114 @@
+//! One [`Driver`] for the controllers: phones, and another driver for everything else.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, SystemTime};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use rigs_driver::{Driver, Findings, Id, ImageOrder, Network, Observation, Overhead, Owner, SavedSnapshot, Step};
+use rigs_images::Report;
+use tokio::sync::{mpsc, watch};
+
+use crate::Phones;
+
+pub struct WithPhones<D> {
+    pub vms: D,
+    pub phones: Phones,
+}
+
+impl<D: Driver> Driver for WithPhones<D> {
+    fn observe(&self, id: &Id) -> Option<Observation> {
+        self.vms.observe(id).or_else(|| Some(self.phones.machine(id)?.observe()))
+    }
+
+    fn machines(&self) -> Vec<Observation> {
+        self.vms.machines().into_iter().chain(self.phones.all().iter().map(|phone| phone.observe())).collect()
+    }
+
+    fn submit(&self, id: &Id, step: Step) {
+        match (step, self.phones.machine(id)) {
+            (Step::Start(blueprint), _) if !blueprint.spec.surface.is_vm() => self.phones.start(id, *blueprint),
+            (step, Some(phone)) => phone.submit(&step),
+            (step, None) => self.vms.submit(id, step),
+        }
+    }
+
+    fn settled(&self, id: &Id) -> BoxFuture<'static, ()> {
+        match self.phones.machine(id) {
+            Some(phone) => async move { phone.settled().await }.boxed(),
+            None => self.vms.settled(id),
+        }
+    }
+
+    fn set_deadline(&self, id: &Id, deadline: SystemTime) {
+        match self.phones.machine(id) {
+            Some(phone) => phone.set_deadline(deadline),
+            None => self.vms.set_deadline(id, deadline),
+        }
+    }
+
+    fn listen(&self, listener: mpsc::UnboundedSender<(Id, Owner)>) {
+        self.phones.listen(listener.clone());
+        self.vms.listen(listener);
+    }
+
+    fn survey(&self) -> BoxFuture<'_, ()> {
+        self.phones.adopt_unknown();
+        self.vms.survey()
+    }
+
+    fn snapshot(&self, id: &Id, snapshot: &Id) -> BoxFuture<'static, Result<(), String>> {
+        match self.phones.machine(id) {
+            Some(_) => async { Err("an Android or iOS rig cannot be snapshotted or forked".to_owned()) }.boxed(),
+            None => self.vms.snapshot(id, snapshot),
+        }
+    }
+
+    fn findings(&self) -> watch::Receiver<Option<Findings>> {
+        self.vms.findings()
+    }
+
+    fn network(&self, id: &Id) -> Option<Network> {
+        self.vms.network(id)
+    }
+
+    fn failed_rescue(&self, id: &Id) -> Option<String> {
+        self.vms.failed_rescue(id)
+    }
+
+    fn overhead(&self) -> Overhead {
+        self.vms.overhead()
+    }
+
+    fn keep_spares(&self, for_each_template: u32) {
+        self.vms.keep_spares(for_each_template);
+    }
+
+    fn trim(&self, cache_budget: u64, history: Duration) -> BoxFuture<'_, ()> {
+        self.vms.trim(cache_budget, history)
+    }
+
+    fn saved_snapshot(&self, snapshot: &Id) -> Option<SavedSnapshot> {
+        self.vms.saved_snapshot(snapshot)
+    }
+
+    fn snapshots(&self) -> Vec<Id> {
+        self.vms.snapshots()
+    }
+
+    fn delete_snapshot(&self, snapshot: &Id) -> BoxFuture<'static, Result<(), String>> {
+        self.vms.delete_snapshot(snapshot)
+    }
+
+    fn build_image(&self, order: ImageOrder, report: Report) -> BoxFuture<'static, Result<(), String>> {
+        self.vms.build_image(order, report)
+    }
+
+    fn images(&self) -> BTreeMap<String, u64> {
+        self.vms.images()
+    }
+
+    fn delete_images(&self, ids: HashSet<String>) -> BoxFuture<'_, ()> {
+        self.vms.delete_images(ids)
+    }
+}

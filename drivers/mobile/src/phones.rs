@@ -1,0 +1,182 @@
+//! The list of this data directory's phones, and what is kept of each on the disk.
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+use rigs_crds::{Backend, Surface};
+use rigs_driver::{Blueprint, Id, LeaseError, Observation, Owner, stored};
+use rigs_images::Cache;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+use crate::device::Device;
+use crate::machine::{Lease, Machine};
+use crate::{android, ios};
+
+const FOLDER: &str = "devices";
+const RECORD: &str = "device.json";
+const FORMAT: u32 = 1;
+
+/// It is written before anything is made, so all that a rig has can be found again.
+#[derive(Deserialize, Serialize)]
+pub struct Record {
+    owner: Owner,
+    memory: u64,
+    pub restarts: u32,
+    device: Choice,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Choice {
+    Android(android::Choice),
+    Ios(ios::Choice),
+}
+
+impl Record {
+    pub fn read(folder: &Path) -> Result<Self> {
+        stored::read(&folder.join(RECORD), FORMAT)
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        stored::write(&folder.join(RECORD), FORMAT, self)
+    }
+
+    pub fn backend(&self) -> Backend {
+        if let Choice::Android(_) = self.device { Backend::AndroidEmulator } else { Backend::IosSimulator }
+    }
+}
+
+#[derive(Clone)]
+pub struct Phones(Arc<Shared>);
+
+struct Shared {
+    data: PathBuf,
+    cache: Cache,
+    known: Mutex<HashMap<Id, Arc<Machine>>>,
+    listeners: Mutex<Vec<mpsc::UnboundedSender<(Id, Owner)>>>,
+    /// Held from looking for a free device to recording it.
+    choosing: tokio::sync::Mutex<()>,
+}
+
+/// What this host has for the surface, or what it needs.
+pub async fn readiness(surface: Surface) -> Result<String> {
+    if surface == Surface::Android { android::Sdk::find().map(|sdk| sdk.to_string()) } else { ios::readiness().await }
+}
+
+/// All but a physical phone is.
+pub async fn is_open_to_agents(surface: Surface, device: &str) -> bool {
+    surface != Surface::Android || android::is_virtual(device).await
+}
+
+impl Phones {
+    /// Takes over the phones that an earlier daemon left in `data`.
+    pub fn open(data: &Path, cache: &Path) -> Self {
+        let (known, listeners, choosing) = Default::default();
+        let phones =
+            Self(Arc::new(Shared { data: data.to_owned(), cache: Cache::new(cache), known, listeners, choosing }));
+        phones.adopt_unknown();
+        let sweeper = phones.clone();
+        tokio::spawn(async move { ios::sweep(&sweeper.mark(), |id| sweeper.machine(id).is_some()).await });
+        phones
+    }
+
+    /// Waits until the device can take an action.
+    pub async fn lease(&self, id: &Id) -> Result<Lease, LeaseError> {
+        self.machine(id).ok_or(LeaseError::Gone)?.lease().await
+    }
+
+    /// What its emulator has printed.
+    pub fn log(&self, id: &Id) -> Vec<u8> {
+        rigs_keeper::read_log(&self.folder_of(id))
+    }
+
+    pub(crate) fn data(&self) -> &Path {
+        &self.0.data
+    }
+
+    pub(crate) fn folder_of(&self, id: &Id) -> PathBuf {
+        self.0.data.join(FOLDER).join(id.as_str())
+    }
+
+    /// The start of the names of this data directory's simulators.
+    fn mark(&self) -> String {
+        let data = self.0.data.canonicalize().unwrap_or(self.0.data.clone());
+        format!("rigs-{:.12}-", rigs_images::key(&[data.as_os_str().as_encoded_bytes()]))
+    }
+
+    pub(crate) fn machine(&self, id: &Id) -> Option<Arc<Machine>> {
+        self.0.known.lock().unwrap().get(id).cloned()
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<Machine>> {
+        self.0.known.lock().unwrap().values().cloned().collect()
+    }
+
+    pub(crate) fn forget(&self, id: &Id) {
+        self.0.known.lock().unwrap().remove(id);
+    }
+
+    pub(crate) fn listen(&self, listener: mpsc::UnboundedSender<(Id, Owner)>) {
+        self.0.listeners.lock().unwrap().push(listener);
+    }
+
+    pub(crate) fn announce(&self, Observation { id, owner, .. }: &Observation) {
+        self.0.listeners.lock().unwrap().retain(|listener| listener.send((id.clone(), owner.clone())).is_ok());
+    }
+
+    pub(crate) fn adopt_unknown(&self) {
+        let mut known = self.0.known.lock().unwrap();
+        let names = fs::read_dir(self.0.data.join(FOLDER)).into_iter().flatten().flatten().map(|it| it.file_name());
+        for id in names.filter_map(|name| Id::parse(name.to_str()?)) {
+            known.entry(id).or_insert_with_key(|id| {
+                let record = Record::read(&self.folder_of(id));
+                let (owner, memory) = record.as_ref().map(|it| (it.owner.clone(), it.memory)).unwrap_or_default();
+                Machine::spawn(self, Observation { memory, ..Observation::new(id.clone(), owner) }, true, async {
+                    record
+                })
+            });
+        }
+    }
+
+    pub(crate) fn start(&self, id: &Id, blueprint: Blueprint) {
+        let (memory, deadline) = (blueprint.spec.memory().bytes(), Some(blueprint.deadline));
+        let seen = Observation { memory, deadline, ..Observation::new(id.clone(), blueprint.owner.clone()) };
+        let (phones, own) = (self.clone(), id.clone());
+        let choose = async move { phones.choose(&own, blueprint).await };
+        self.0.known.lock().unwrap().entry(id.clone()).or_insert_with(|| Machine::spawn(self, seen, false, choose));
+    }
+
+    async fn choose(&self, id: &Id, Blueprint { owner, opener, spec, deadline, .. }: Blueprint) -> Result<Record> {
+        if let Some(path) = spec.worktree.as_ref().map(|it| &it.path) {
+            ensure!(Path::new(path).is_dir(), "the worktree {path} is not a folder");
+        }
+        let (_turn, folder) = (self.0.choosing.lock().await, self.folder_of(id));
+        let device = if spec.surface == Surface::Android {
+            let others = self.all().into_iter().filter_map(|machine| Record::read(&machine.folder).ok());
+            let taken =
+                others.filter_map(|it| if let Choice::Android(it) = it.device { Some(it.serial) } else { None });
+            Choice::Android(android::Choice::make(&spec, opener.is_person, &taken.collect::<Vec<_>>()).await?)
+        } else {
+            Choice::Ios(ios::Choice::make(&spec, format!("{}{id}", self.mark())).await?)
+        };
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let record = Record { owner, memory: spec.memory().bytes(), restarts: 0, device };
+        record.write(&folder)?;
+        // It may have been extended meanwhile.
+        let deadline = self.machine(id).and_then(|machine| machine.observe().deadline).unwrap_or(deadline);
+        rigs_keeper::set_deadline(&folder, deadline)?;
+        Ok(record)
+    }
+
+    pub(crate) fn device(&self, record: &Record, folder: &Path) -> Result<Arc<dyn Device>> {
+        Ok(match &record.device {
+            Choice::Android(choice) => Arc::new(android::Android::new(choice.clone(), folder)?),
+            Choice::Ios(choice) => Arc::new(ios::Simulator::new(choice.clone(), folder, self.0.cache.clone())),
+        })
+    }
+}
