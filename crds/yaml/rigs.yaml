@@ -242,6 +242,15 @@ spec:
             - fieldPath: .device
               message: only `android` and `ios` rigs have a device; remove it
               rule: "!has(self.device) || self.surface in ['android', 'ios']"
+            - fieldPath: .state
+              message: "`android` and `ios` rigs cannot be parked or hibernated"
+              rule: "!has(self.state) || !(self.state in ['parked', 'hibernated']) || !(self.surface in ['android', 'ios'])"
+            - fieldPath: .setup
+              message: "`android` and `ios` rigs run no set-up commands; use their actions"
+              rule: "!has(self.setup) || !(self.surface in ['android', 'ios'])"
+            - fieldPath: .services
+              message: "`android` and `ios` rigs run no services; use their actions"
+              rule: "!has(self.services) || !(self.surface in ['android', 'ios'])"
             - fieldPath: .image
               message: "`android` and `ios` rigs boot no image; name a `device` instead"
               rule: "!has(self.image) || !(self.surface in ['android', 'ios'])"
@@ -379,7 +388,9 @@ spec:
                   type: object
                 type: array
               confinement:
-                description: How the hypervisor is confined on the host.
+                description: >-
+                  How the hypervisor is confined on the host. For Android and iOS it says that
+                  they are not isolated.
                 type: string
               controlledBy:
                 description: The person who holds control.

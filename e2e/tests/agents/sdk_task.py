@@ -37,7 +37,16 @@ async def main():
             return await call("terminal_use", action=action, **fields)
 
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-        assert set(tools) == {"terminal_use", "browser_use", "computer_use", "mobile_use", "ios_use", "rig_list", "rig_close", "rig_request_access"}
+        assert set(tools) == {
+            "terminal_use",
+            "browser_use",
+            "computer_use",
+            "mobile_use",
+            "ios_use",
+            "rig_list",
+            "rig_close",
+            "rig_request_access",
+        }
         assert tools["rig_list"].annotations.read_only_hint and tools["rig_close"].annotations.destructive_hint
 
         await terminal("write_file", path="app/hello.py", content=PROGRAM)

@@ -134,7 +134,7 @@ fn a_running_device_has_one_rig_says_what_is_wrong_with_it_and_outlives_the_rig(
             &["this host has emulator-5554, Pixel_8"],
         );
         assert_mentions(&home.rigctl("park phone").fails_with(1), &["cannot be parked"]);
-        assert_mentions(&home.rigctl("fork phone --name copy").fails_with(1), &["cannot be snapshotted"]);
+        assert_mentions(&home.rigctl("snapshot phone --name copy").fails_with(1), &["cannot be snapshotted"]);
         assert_mentions(&home.rigctl("exec phone -- true").fails_with(125), &["a phone has no terminal"]);
 
         let screen = Screen::new(home, "phone");
