@@ -63,7 +63,7 @@ impl Outcome {
     pub fn show_selection(&mut self, content: String) {
         self.note(match content.len() {
             0 => "It holds no text.".to_owned(),
-            ..=SHOWN => "It holds:".to_owned(),
+            1..=SHOWN => "It holds:".to_owned(),
             length => format!("The first {SHOWN} of its {length} bytes:"),
         });
         self.show(clip(&content, SHOWN));

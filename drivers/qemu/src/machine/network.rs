@@ -168,8 +168,9 @@ impl Door for Entrance {
                 LeaseError::HeldAsleep => unavailable("the rig is asleep, as its spec asks; `rigctl wake` wakes it"),
                 LeaseError::Unavailable(cause) => DialError::Unavailable(cause),
             })?;
-            if self.0.wiring.surface.get() == Some(&Surface::Browser) {
-                return Err(unavailable("a browser's ports are for its automation, and are never forwarded"));
+            if self.0.wiring.surface.get() != Some(&Surface::Terminal) {
+                // A browser's are for its automation, and in a desktop `localhost` is another rig.
+                return Err(unavailable("only a terminal's ports are forwarded"));
             }
             let (stream, _slot) = lease.guest.dial(port).await.ok_or(DialError::NotListening)?;
             Ok(Box::new(Traffic { stream, machine: self.0.clone(), _slot }) as Box<dyn Line>)
