@@ -14,6 +14,7 @@ mod programs;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 pub use helper::Helper;
 pub use install::{FORMAT, FORMAT_FILE, files};
 use rigs_ports::Line;
@@ -24,6 +25,7 @@ use rigs_verbs::screen::{Button, Space};
 use rigs_verbs::{Effect, Outcome, Verbs};
 use serde_json::Value;
 use tokio::sync::Mutex;
+use tokio::time::sleep;
 
 use crate::hands::{Event, Hands};
 
@@ -70,7 +72,7 @@ impl Desktop {
             Action::ClipboardRead { selection } => helper.read(selection.unwrap_or_default(), &mut outcome).await?,
             Action::Windows { space } => helper.list_windows(space.unwrap_or_default(), &mut outcome).await?,
             Action::Wait { duration } => {
-                tokio::time::sleep((*duration).into()).await;
+                sleep((*duration).into()).await;
                 helper.screenshot(&mut outcome).await?;
             }
             _ => helper.screenshot(&mut outcome).await?,
@@ -132,7 +134,7 @@ async fn mutate(hands: &mut Hands, action: &Action, outcome: &mut Outcome) -> Re
         }
         Action::Key { text } => return hands.press(text).await,
         Action::HoldKey { text, duration } => {
-            return hands.holding(Some(text), async |_| Ok(tokio::time::sleep((*duration).into()).await)).await;
+            return hands.holding(Some(text), async |_| sleep((*duration).into()).map(Ok).await).await;
         }
         Action::Type { text } => return hands.type_text(&text.0).await,
         Action::SetDisplay { width, height } => return hands.helper.resize([width.0, height.0]).await,

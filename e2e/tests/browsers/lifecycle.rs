@@ -15,7 +15,7 @@ fn tls_random(browser: &Browser) -> String {
     let seen = hellos.clone();
     let port = listen("127.0.0.1:0", move |mut client| {
         let mut hello = [0; 43];
-        client.read_exact(&mut hello).map(|()| seen.add(&hex::encode(&hello[11..])))
+        client.read_exact(&mut hello).map(|()| seen.add(hex::encode(&hello[11..])))
     });
     browser.home.rigctl(&format!("allow {} tls.test:{port} --address 127.0.0.1", browser.rig)).ok();
     browser.evaluate(&format!("fetch('https://tls.test:{port}/').catch(() => 0)"));
