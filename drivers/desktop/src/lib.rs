@@ -43,6 +43,7 @@ pub trait Machine: Send + Sync {
 pub struct Desktop {
     /// Held by whatever makes input.
     turn: Arc<Mutex<()>>,
+    last_still: Mutex<Option<looking::Still>>,
 }
 
 impl Desktop {
@@ -57,12 +58,14 @@ impl Desktop {
             let mut hands = self.hands(helper).await?;
             mutate(&mut hands, action, &mut outcome).await?;
             if !matches!(action, Action::ClipboardWrite { .. }) {
-                helper.screenshot(&mut outcome).await?;
+                self.screenshot(helper, &mut outcome).await?;
             }
             return Ok(outcome);
         }
         match action {
-            Action::Zoom { region, space } => helper.zoom(*region, space.unwrap_or_default(), &mut outcome).await?,
+            Action::Zoom { region, space } => {
+                self.zoom(helper, *region, space.unwrap_or_default(), &mut outcome).await?
+            }
             Action::CursorPosition { space } => {
                 let state = helper.state().await?;
                 let [x, y] = space.unwrap_or_default().coordinate_of(state.pointer, state.size);
@@ -73,9 +76,9 @@ impl Desktop {
             Action::Windows { space } => helper.list_windows(space.unwrap_or_default(), &mut outcome).await?,
             Action::Wait { duration } => {
                 sleep((*duration).into()).await;
-                helper.screenshot(&mut outcome).await?;
+                self.screenshot(helper, &mut outcome).await?;
             }
-            _ => helper.screenshot(&mut outcome).await?,
+            _ => self.screenshot(helper, &mut outcome).await?,
         }
         Ok(outcome)
     }
@@ -102,7 +105,7 @@ impl Desktop {
     pub async fn warm_up(&self, helper: &Helper) -> Result<()> {
         let mut hands = self.hands(helper).await?;
         hands.move_to(hands.state.size.map(|side| side / 2)).await?;
-        helper.screenshot(&mut Outcome::default()).await
+        self.screenshot(helper, &mut Outcome::default()).await
     }
 }
 

@@ -1,10 +1,29 @@
-//! The human lane.
+//! The agent's pictures, and the human lane.
 
+use rigs_e2e::eventually;
 use rigs_e2e::frames::{Viewer, size_of};
 use rigs_e2e::screen::Screen;
 use serde_json::json;
 
 use crate::with_desk;
+
+#[test]
+fn a_screenshot_that_is_put_together_from_changes_equals_one_that_is_taken_whole() {
+    let home = with_desk();
+    let desk = Screen::new(&home, "desk");
+    let look = || desk.act("screenshot", json!({}))["image"].take();
+    for width in [1280, 1900] {
+        let empty = desk.act("set_display", json!({"width": width, "height": 800}))["image"].take();
+        desk.act("left_click", json!({"coordinate": [50, 15]}));
+        eventually("the two are the same", || {
+            let patched = look();
+            // A zoom takes the place of the last picture.
+            desk.act("zoom", json!({"region": [0, 0, 9, 9]}));
+            (patched != empty && patched == look()).then_some(())
+        });
+        desk.act("key", json!({"text": "Escape"}));
+    }
+}
 
 #[test]
 fn a_viewer_gets_the_whole_screen_at_its_own_size_and_then_only_what_changes() {

@@ -95,7 +95,7 @@ fn the_session_the_agent_and_the_simulator_come_back_and_only_our_own_are_ever_r
     let first = agent().unwrap();
     kill(first, Signal::KILL);
     eventually("there is a new agent", || agent().filter(|it| *it != first));
-    screen.act("tap", tap.clone());
+    eventually("it takes a tap", || (screen.try_act("tap", tap.clone())["ok"] == true).then_some(()));
     fs::remove_file(device.join("booted")).unwrap();
     eventually("it has restarted", || {
         Some(home.status("sim")).filter(|it| it["restarts"] == 1 && it["phase"] == "ready")

@@ -24,11 +24,8 @@ pub enum Ask {
     State {
         events: u64,
     },
-    /// Answered with the [`Pixels`] of this area, scaled to `size`, once the screen has settled.
-    Capture {
-        area: Area,
-        size: Size,
-    },
+    /// Answered with [`Pixels`], once the screen has settled.
+    Capture(Capture),
     /// Answered once the programs have reacted to what came before.
     Settle,
     /// Answered once nothing has run for a while.
@@ -45,6 +42,17 @@ pub enum Ask {
     Launch(Vec<String>),
     /// Answered with a [`Patch`] of a picture within this size, and with the next for each byte that the host sends.
     Watch(Size),
+}
+
+/// A picture of `area`, scaled to `size`.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Capture {
+    pub area: Area,
+    pub size: Size,
+    /// The host's name for this picture.
+    pub name: u64,
+    /// A picture of the same area and size that the host has. If it was the last, only what has changed is sent.
+    pub known: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
@@ -68,6 +76,8 @@ pub struct State {
 /// Rows from the top, with four bytes to a pixel: blue, green, red and one unused.
 #[derive(Deserialize, Serialize)]
 pub struct Pixels<'a> {
+    /// Which part of the picture they are.
+    pub part: Area,
     #[serde(with = "serde_bytes")]
     pub bytes: &'a [u8],
     pub has_settled: bool,

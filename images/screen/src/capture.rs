@@ -1,17 +1,44 @@
 //! Reading the screen's pixels. X does the scaling.
 
 use anyhow::{Context, Result};
+use rigs_protocol::desktop::Capture;
 use rigs_protocol::picture::{Area, Size};
 use x11rb::protocol::render::{self, ConnectionExt as _, CreatePictureAux, PictOp, PictureWrapper, Repeat, Transform};
 use x11rb::protocol::xproto::{ConnectionExt as _, Drawable, ImageFormat, PixmapWrapper, SubwindowMode};
 
-use crate::display::Display;
+use crate::display::{Bounds, Display};
 
 const DEPTH: u8 = 24;
+/// Patches lie on JPEG's own grid, so that their edges do not show.
+const BLOCK: i64 = 16;
 /// Render's numbers have sixteen bits after the point.
 const ONE: i32 = 1 << 16;
 
+/// The blocks of a picture that this part of the screen has a share in.
+pub fn cover([start, end]: Bounds, screen: Size, whole: Size) -> Area {
+    let scaled = |point: [i64; 2]| [0, 1].map(|it| point[it] * i64::from(whole[it]) / i64::from(screen[it]));
+    let block_of = |at: i64| at.div_euclid(BLOCK) * BLOCK;
+    Area::between(scaled(start).map(|at| block_of(at - 1)), scaled(end).map(|at| block_of(at + 1) + BLOCK), whole)
+}
+
 impl Display {
+    /// The part of the picture that the host lacks.
+    pub fn still(
+        &self,
+        last: &mut Option<u64>,
+        Capture { area, size, name, known }: Capture,
+    ) -> Result<(Area, Vec<u8>)> {
+        let (drawn, before) = (self.seen().unseen.insert(None, None).flatten(), last.take());
+        let part = match drawn {
+            _ if known.is_none() || known != before || area != Area::whole(self.size()?) => Area::whole(size),
+            Some(drawn) => cover(drawn, area.size, size),
+            None => Area::whole([0, 0]),
+        };
+        let pixels = if part.is_empty() { Vec::new() } else { self.capture(area, size, part)? };
+        *last = Some(name);
+        Ok((part, pixels))
+    }
+
     /// `part` of the picture that results when `area` of the screen is scaled to `size`.
     pub fn capture(&self, area: Area, size: Size, part: Area) -> Result<Vec<u8>> {
         if area.size == size {

@@ -52,11 +52,12 @@ pub struct Display {
 
 pub struct Seen {
     pub events: u64,
-    pub last_drawn: Instant,
+    /// The last drawing or input.
+    pub last_stir: Instant,
     /// The stamp of the last ping that came back.
     pub last_pong: u32,
-    /// What has been drawn since each viewer last looked.
-    pub unseen: HashMap<ThreadId, Option<Bounds>>,
+    /// What has been drawn since each viewer's thread last looked, and under `None` since the last still.
+    pub unseen: HashMap<Option<ThreadId>, Option<Bounds>>,
 }
 
 fn connect() -> RustConnection {
@@ -73,7 +74,7 @@ impl Display {
     pub fn open() -> Result<Self> {
         let x = connect();
         let (root, atoms) = (x.setup().roots[0].root, Atoms::new(&x)?.reply()?);
-        let seen = Seen { events: 0, last_drawn: Instant::now(), last_pong: 0, unseen: HashMap::new() };
+        let seen = Seen { events: 0, last_stir: Instant::now(), last_pong: 0, unseen: HashMap::new() };
         Ok(Self { x, root, atoms, seen: seen.into(), changed: Condvar::new() })
     }
 
@@ -104,7 +105,7 @@ impl Display {
                     let start = [notice.area.x, notice.area.y].map(i64::from);
                     let end = [start[0] + i64::from(notice.area.width), start[1] + i64::from(notice.area.height)];
                     let mut seen = self.seen();
-                    seen.last_drawn = Instant::now();
+                    seen.last_stir = Instant::now();
                     for unseen in seen.unseen.values_mut() {
                         let [from, to] = unseen.unwrap_or([start, end]);
                         *unseen =
@@ -115,7 +116,10 @@ impl Display {
                 | Event::XinputRawKeyRelease(_)
                 | Event::XinputRawButtonPress(_)
                 | Event::XinputRawButtonRelease(_)
-                | Event::XinputRawMotion(_) => self.seen().events += 1,
+                | Event::XinputRawMotion(_) => {
+                    let mut seen = self.seen();
+                    (seen.events, seen.last_stir) = (seen.events + 1, Instant::now());
+                }
                 Event::ClientMessage(message) if message.data.as_data32()[0] == self.atoms._NET_WM_PING => {
                     self.seen().last_pong = message.data.as_data32()[1];
                 }

@@ -9,17 +9,16 @@ use jpeg_encoder::{ColorType, Encoder};
 use rigs_protocol::desktop::Patch;
 use rigs_protocol::picture::{Area, Size, fit};
 
-use crate::display::{Bounds, Display};
+use crate::capture::cover;
+use crate::display::Display;
 
 const QUALITY: u8 = 70;
 const FRAME: Duration = Duration::from_millis(33);
-/// Patches lie on JPEG's own grid, so that their edges do not show.
-const BLOCK: i64 = 16;
 /// The programs and the agent's stills come first.
 const NICENESS: i32 = 10;
 
 pub fn stream(display: &Display, bounds: Size, line: &UnixStream) -> Result<()> {
-    let viewer = std::thread::current().id();
+    let viewer = Some(std::thread::current().id());
     rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS)?;
     display.seen().unseen.insert(viewer, None);
     let outcome = send_patches(display, bounds, line);
@@ -28,7 +27,7 @@ pub fn stream(display: &Display, bounds: Size, line: &UnixStream) -> Result<()> 
 }
 
 fn send_patches(display: &Display, bounds: Size, mut line: &UnixStream) -> Result<()> {
-    let (viewer, mut shown) = (std::thread::current().id(), None);
+    let (viewer, mut shown) = (Some(std::thread::current().id()), None);
     loop {
         let began = Instant::now();
         let patch = loop {
@@ -51,13 +50,6 @@ fn send_patches(display: &Display, bounds: Size, mut line: &UnixStream) -> Resul
         std::thread::sleep(FRAME.saturating_sub(began.elapsed()));
         line.read_exact(&mut [0])?;
     }
-}
-
-/// The blocks of the viewer's picture that this part of the screen has a share in.
-fn cover([start, end]: Bounds, screen: Size, whole: Size) -> Area {
-    let scaled = |point: [i64; 2]| [0, 1].map(|it| point[it] * i64::from(whole[it]) / i64::from(screen[it]));
-    let block_of = |at: i64| at.div_euclid(BLOCK) * BLOCK;
-    Area::between(scaled(start).map(|at| block_of(at - 1)), scaled(end).map(|at| block_of(at + 1) + BLOCK), whole)
 }
 
 fn encode(pixels: &[u8], [width, height]: Size) -> Result<Vec<u8>> {

@@ -19,7 +19,6 @@ use anyhow::Result;
 use rigs_protocol::Reply;
 use rigs_protocol::desktop::{Ask, Pixels, SOCKET};
 use rigs_protocol::frame::{self, Frame};
-use rigs_protocol::picture::Area;
 use serde::Serialize;
 
 use crate::display::Display;
@@ -30,6 +29,8 @@ struct Helper {
     display: Display,
     spares: Mutex<Spares>,
     selections: Selections,
+    /// The name of the last picture for a model.
+    last_still: Mutex<Option<u64>>,
 }
 
 /// Waits for X, and does what must come before the desktop's programs.
@@ -42,7 +43,8 @@ pub fn prepare() -> Result<()> {
 /// Serves until X ends.
 pub fn serve() -> Result<()> {
     let (display, selections) = (Display::open()?, Selections::new()?);
-    let helper: &Helper = Box::leak(Box::new(Helper { display, spares: Mutex::default(), selections }));
+    let helper: &Helper =
+        Box::leak(Box::new(Helper { display, spares: Mutex::default(), selections, last_still: Mutex::default() }));
     let events = helper.display.subscribe()?;
     std::thread::spawn(move || {
         let Err(error) = helper.display.follow(events);
@@ -58,13 +60,13 @@ pub fn serve() -> Result<()> {
 
 impl Helper {
     fn answer(&self, mut line: UnixStream) -> Result<()> {
-        let Self { display, spares, selections } = self;
+        let Self { display, spares, selections, last_still } = self;
         match Frame::read(&mut line, frame::TO_GUEST)?.parse()? {
             Ask::State { events } => reply(&line, display.state_after(events)),
-            Ask::Capture { area, size } => {
+            Ask::Capture(capture) => {
                 let has_settled = display.settle();
-                match display.capture(area, size, Area::whole(size)) {
-                    Ok(bytes) => reply(&line, Ok(Pixels { bytes: &bytes, has_settled })),
+                match display.still(&mut last_still.lock().unwrap(), capture) {
+                    Ok((part, bytes)) => reply(&line, Ok(Pixels { part, bytes: &bytes, has_settled })),
                     Err(error) => reply::<()>(&line, Err(error)),
                 }
             }

@@ -44,6 +44,9 @@ pub fn unless_at_rest<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
 impl Display {
     /// False if the screen kept changing.
     pub fn settle(&self) -> bool {
+        if self.seen().last_stir.elapsed() >= STILLNESS && !is_anything_running() {
+            return true;
+        }
         let began = Instant::now();
         let mut last_busy = began;
         while began.elapsed() < LONGEST {
@@ -51,7 +54,7 @@ impl Display {
             if is_anything_running() {
                 last_busy = Instant::now();
             }
-            let still_for = self.seen().last_drawn.max(began).elapsed();
+            let still_for = self.seen().last_stir.max(began).elapsed();
             if still_for.min(last_busy.elapsed()) >= REST || still_for >= STILLNESS {
                 return true;
             }

@@ -149,11 +149,13 @@ pub fn unknown_fields_follow_the_field_validation(space: &Space) {
 
 pub fn fixed_fields_cannot_change(space: &Space) {
     let rigs = collection(&space.name, "rigs");
-    space.api.post(&rigs, &record("Rig", "dev", json!({"surface": "ios", "device": "iPhone 16"}))).expect(201);
+    space.api.post(&rigs, &record("Rig", "phone", json!({"surface": "ios", "device": "iPhone 16"}))).expect(201);
+    space.api.post(&rigs, &record("Rig", "dev", json!({"surface": "terminal"}))).expect(201);
     let patch = |spec: Value| space.api.merge(&format!("{rigs}/dev?dryRun=All"), &json!({"spec": spec}));
 
     assert_blames(patch(json!({"surface": "android"})), "spec.surface");
-    assert_blames(patch(json!({"device": null})), "spec.device");
+    let without_device = json!({"spec": {"device": null}});
+    assert_blames(space.api.merge(&format!("{rigs}/phone?dryRun=All"), &without_device), "spec.device");
     assert_blames(patch(json!({"resources": {"cpus": 1}})), "spec.resources");
     assert_blames(patch(json!({"setup": ["true"]})), "spec.setup");
     let free = json!({
