@@ -46,6 +46,7 @@ pub fn time_opening(work: &str, what: &str, first_look: fn(&Home, &str), report:
         home.rigctl("close restored").ok();
 
         home.configure_host(json!({"spares": 1}));
+        eventually_within(PATIENCE, "a spare starts", || home.machine_processes().pop());
         await_rest(&home);
         spare.0.push(timed(|| open_and_look("spare")));
         home.configure_host(json!({"spares": 0}));

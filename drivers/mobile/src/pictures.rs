@@ -2,8 +2,9 @@
 
 use std::io::Cursor;
 
+use fast_image_resize::images::Image;
+use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use png::{ColorType, Decoder, Transformations};
-use rgb::FromSlice;
 use rigs_protocol::picture::Size;
 use rigs_verbs::Picture;
 use rigs_verbs::error::{Error, Fault, Result};
@@ -23,17 +24,16 @@ pub fn size_of(png: &[u8]) -> Result<Size> {
 }
 
 pub fn shrink(png: &[u8], size: Size) -> Result<Picture> {
-    let ([from_width, from_height], [width, height]) =
-        (size_of(png)?.map(|it| it as usize), size.map(|it| it as usize));
+    let [mut whole, mut small] =
+        [size_of(png)?, size].map(|[width, height]| Image::new(width, height, PixelType::U8x4));
     let mut decoder = Decoder::new(Cursor::new(png));
     decoder.set_transformations(Transformations::ALPHA | Transformations::STRIP_16);
     let mut reader = decoder.read_info().map_err(garbled)?;
     if reader.output_color_type().0 != ColorType::Rgba {
         return Err(garbled("it is not in colour"));
     }
-    let (mut pixels, mut small) = (vec![0; 4 * from_width * from_height], vec![0; 4 * width * height]);
-    reader.next_frame(&mut pixels).map_err(garbled)?;
-    let resizer = resize::new(from_width, from_height, width, height, resize::Pixel::RGBA8, resize::Type::Triangle);
-    resizer.and_then(|mut it| it.resize(pixels.as_rgba(), small.as_rgba_mut())).map_err(garbled)?;
-    Picture::of_pixels(&small, size, Layout::Rgba).ok_or_else(|| garbled("it has no size"))
+    reader.next_frame(whole.buffer_mut()).map_err(garbled)?;
+    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear)).use_alpha(false);
+    Resizer::new().resize(&whole, &mut small, &options).map_err(garbled)?;
+    Picture::of_pixels(small.buffer(), size, Layout::Rgba).ok_or_else(|| garbled("it has no size"))
 }

@@ -23,6 +23,8 @@ use crate::vm::ram::SharedRam;
 
 /// Lets the first command of the rig that took the last spare have the processor to itself.
 const REFILL_DELAY: Duration = Duration::from_millis(50);
+/// The same for a first look at a screen. Such a spare keeps the processors busy for seconds.
+const SCREEN_REFILL_DELAY: Duration = Duration::from_secs(5);
 /// A spare is not handed out this close to its deadline.
 const SHELF_LIFE: Duration = UNCLAIMED_LIFE.saturating_sub(Duration::from_secs(60));
 
@@ -184,10 +186,11 @@ async fn hold(
     pid: &AtomicU32,
     mut claimed: oneshot::Receiver<oneshot::Sender<Unclaimed>>,
 ) -> Result<()> {
+    let delay = if template.build.surface == Surface::Terminal { REFILL_DELAY } else { SCREEN_REFILL_DELAY };
     tokio::select! {
         // Nothing has been started, so whoever asks now is quicker restoring their own.
         _ = &mut claimed => return Ok(()),
-        () = sleep(REFILL_DELAY) => {}
+        () = sleep(delay) => {}
     }
     let clone = template.saved().restore(qemu, machines, "spare").await?;
     pid.store(clone.vm.keeper.pid, Ordering::Relaxed);
