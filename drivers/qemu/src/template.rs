@@ -81,7 +81,16 @@ impl Template {
         let make = async |target: PathBuf| {
             let _turn = if kind.surface == Surface::Terminal { None } else { Some(LARGE_ONES.acquire().await?) };
             report("booting the image once, to make its template".into());
-            make(qemu, machines, &scratch, build, Folder::at(target)).await.context("cannot make the memory template")
+            let attempt = || make(qemu, machines, &scratch, build.clone(), Folder::at(target.clone()));
+            let made = match attempt().await {
+                // Now and then an emulated kernel panics as it starts, on an image that is sound.
+                Err(error) if kind.backend == Backend::QemuTcg && error.to_string().contains("Fatal exception") => {
+                    tracing::warn!("booting the image again: {error:#}");
+                    attempt().await
+                }
+                made => made,
+            };
+            made.context("cannot make the memory template")
         };
         let entry = cache.get_or_build(&format!("template-{}", rigs_images::key(&inputs)), report, make).await?;
 

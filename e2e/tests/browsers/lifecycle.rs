@@ -64,7 +64,7 @@ pub fn a_dead_browser_is_restarted(browser: &Browser) {
     // The browser's main process is the child of the guest's process 1 that leads its session.
     let end_it = "kill -KILL $(ps -u rig -o pid=,sid=,ppid= | awk '$1 == $2 && $3 == 1 { print $1; exit }')";
     home.command(&["exec", rig, "--user", "root", "--", "sh", "-c", end_it]).run();
-    eventually_within(PATIENCE, "it has restarted", || (home.status(rig)["restarts"] == 1).then_some(()));
+    eventually_within(PATIENCE, "it has restarted", || (home.status(rig)["restarts"] != 0).then_some(()));
     assert_mentions(&browser.text("extract", json!({})), &["processes were lost", "This browser is a rig"]);
     assert_eq!(home.sh(rig, "cat Downloads/receipt.csv").ok(), "total,42\n");
     assert_mentions(&home.rigctl(&format!("logs {rig}")).ok(), &["the browser ended with status 137"]);

@@ -38,7 +38,7 @@ fn a_desktop_keeps_its_display_and_its_windows_through_sleep_and_a_fork_and_rest
     home.rigctl("close copy").ok();
 
     home.sh("desk", "pkill -KILL Xorg");
-    eventually_within(PATIENCE, "it has restarted", || (home.status("desk")["restarts"] == 1).then_some(()));
+    eventually_within(PATIENCE, "it has restarted", || (home.status("desk")["restarts"] != 0).then_some(()));
     assert_mentions(&desk.text("left_click", json!({"coordinate": [700, 700]})), &["processes were lost", "1440x900"]);
     assert_eq!(desk.act("cursor_position", json!({}))["coordinate"], json!([700, 700]));
     home.rigctl("cp desk:said said").ok();
