@@ -45,7 +45,9 @@ test: lint
 
 ## Prints each speed and memory target beside its result.
 bench: build
-	@scripts/install-packages.sh run bench
+	@scripts/install-packages.sh run
+	@# Apart, since installing QEMU can remove its tools.
+	@scripts/install-packages.sh bench
 	@scripts/install-python.sh quicksand e2e/peers/requirements.txt
 	@scripts/install-node.sh e2e/peers
 	@e2e/install-tools.sh
