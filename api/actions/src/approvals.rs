@@ -62,7 +62,7 @@ impl Chokepoint {
             .and_then(|rig| self.controllers.seat(rig).held_against(person(who)));
         holder.map_or(Ok(()), |holder| Err(Refusal::control_held(holder)))?;
         if policy::asks_for_the_host(&policies, who, intent.classes) {
-            self.ask_for_the_host(who, workspace, &policies, WAIT_FOR_ANSWER).await?;
+            self.ask_for_the_host(who, workspace, &policies).await?;
         }
         if ruling.is_none() {
             return Ok(Clearance(None));
@@ -73,13 +73,7 @@ impl Chokepoint {
     }
 
     /// The yes is kept on the Conversation, as a keyed hash of its uid. So it ends with it, and no agent can forge it.
-    async fn ask_for_the_host(
-        &self,
-        who: &Principal,
-        workspace: &str,
-        policies: &[RigPolicy],
-        wait: Duration,
-    ) -> Result<(), Refusal> {
+    async fn ask_for_the_host(&self, who: &Principal, workspace: &str, policies: &[RigPolicy]) -> Result<(), Refusal> {
         let (api, name) = (
             Api::<Conversation>::namespaced(self.records.clone(), workspace),
             who.conversation.as_deref().unwrap_or_default(),
@@ -91,9 +85,8 @@ impl Chokepoint {
         }
         let request =
             "use Android and iOS for the rest of its conversation; they are not isolated from this host".to_owned();
-        let approval = self
-            .ask(&Question { who, workspace, rig: None, request, exact: HOST_ACCESS, grant: None }, policies, wait)
-            .await?;
+        let question = Question { who, workspace, rig: None, request, exact: HOST_ACCESS, grant: None };
+        let approval = self.ask(&question, policies, WAIT_FOR_ANSWER).await?;
         let _ = api.create(&PostParams::default(), &Conversation::new(name, Default::default())).await;
         let mark = json!({"metadata": {"annotations": {HOST_ACCESS: proof(&api.get(name).await?)}}});
         api.patch(name, &Default::default(), &Patch::Merge(mark)).await?;

@@ -33,14 +33,12 @@ impl Chokepoint {
         match self.surface_of(target).await? {
             // That is how a download gets to the terminal.
             Surface::Browser if sent["action"] != "copy_to_rig" => {
-                let (action, intent) = self.understand(who, target, sent).await?;
-                let pass = self.pass(who, target, &intent, PATIENCE).await?;
+                let (action, pass) = self.admit(who, target, sent).await?;
                 return answer(&pass, self.use_browser(&pass, action).await);
             }
             // A desktop has a terminal's verbs too.
             Surface::Computer if !Terminal::has_verb(&sent["action"]) => {
-                let (action, intent) = self.understand(who, target, sent).await?;
-                let pass = self.pass(who, target, &intent, PATIENCE).await?;
+                let (action, pass) = self.admit(who, target, sent).await?;
                 return answer(&pass, crate::screen::use_computer(&pass, action).await);
             }
             Surface::Android => return self.use_phone::<Android>(who, target, sent).await,
@@ -63,8 +61,7 @@ impl Chokepoint {
     where
         for<'a> &'a V: Into<Deed<'a>>,
     {
-        let (action, intent) = self.understand::<V>(who, target, sent).await?;
-        let pass = self.pass(who, target, &intent, PATIENCE).await?;
+        let (action, pass) = self.admit::<V>(who, target, sent).await?;
         answer(&pass, crate::screen::use_phone(&pass, (&action).into()).await)
     }
 
@@ -93,6 +90,11 @@ impl Chokepoint {
             },
             Target::Reused(_, wish) => Ok(wish.surface),
         }
+    }
+
+    async fn admit<V: Verbs>(&self, who: &Principal, target: &Target, sent: &Value) -> Result<(V, Pass), Refusal> {
+        let (action, intent) = self.understand(who, target, sent).await?;
+        Ok((action, self.pass(who, target, &intent, PATIENCE).await?))
     }
 
     async fn understand<V: Verbs>(

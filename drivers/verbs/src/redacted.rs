@@ -40,3 +40,8 @@ impl Serialize for Variables {
         serializer.collect_seq(self.0.keys())
     }
 }
+
+/// A key by its name, or as one character of [`Typed`] text if it types any.
+pub fn serialize_key<S: Serializer>(name: &str, types: bool, serializer: S) -> Result<S::Ok, S::Error> {
+    if types { Typed("?".to_owned()).serialize(serializer) } else { name.serialize(serializer) }
+}

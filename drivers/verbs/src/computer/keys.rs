@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::Typed;
+use crate::redacted::serialize_key;
 
 /// Each row starts at a keysym and counts up. After a slash come other names that people use.
 const NAMED: [(u32, &str); 13] = [
@@ -89,10 +89,7 @@ impl TryFrom<String> for Chord {
 
 impl Serialize for Chord {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.typed() {
-            Some(_) => Typed("?".to_owned()).serialize(serializer),
-            None => self.text.serialize(serializer),
-        }
+        serialize_key(&self.text, self.typed().is_some(), serializer)
     }
 }
 

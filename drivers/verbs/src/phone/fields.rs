@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::Typed;
+use crate::redacted::serialize_key;
 
 /// In the order of Android's own numbers.
 #[derive(Clone, Copy, Deserialize, JsonSchema, Serialize)]
@@ -112,7 +112,7 @@ impl TryFrom<String> for AndroidKey {
 
 impl Serialize for AndroidKey {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.typed().is_some() { Typed("?".to_owned()).serialize(serializer) } else { self.0.serialize(serializer) }
+        serialize_key(&self.0, self.typed().is_some(), serializer)
     }
 }
 
@@ -169,10 +169,6 @@ impl TryFrom<String> for IosKey {
 
 impl Serialize for IosKey {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.typed().is_some() {
-            Typed("?".to_owned()).serialize(serializer)
-        } else {
-            self.text.serialize(serializer)
-        }
+        serialize_key(&self.text, self.typed().is_some(), serializer)
     }
 }
