@@ -1,16 +1,20 @@
 //! Reads manifests, in YAML or JSON, into valid records. Every fault is reported, with its file, line and field.
 
+mod diff;
 mod document;
 mod merge;
 mod source;
+mod step;
 mod typing;
 mod yaml;
 
 use std::fmt;
 
+pub use diff::declared_yaml;
 pub use document::{Document, SERVER_METADATA};
 pub use merge::{LAST_APPLIED, SOURCE, merge_patch};
 pub use source::{Manifests, Source};
+pub use step::{Action, Step};
 
 /// The stated limits on manifests.
 pub mod limits {

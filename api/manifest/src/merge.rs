@@ -13,10 +13,13 @@ pub const SOURCE: &str = "rigs.dev/source";
 impl Document {
     /// What `live` becomes when this document is applied, before [`Self::sign`]. `live` is null for a new record.
     pub fn merged_into(&self, live: &Value) -> Value {
-        let last = last_applied(live);
-        let mut merged = merge(&last, Some(&self.declared()), live).unwrap_or_default();
+        self.merged_over(&last_applied(live), live)
+    }
+
+    pub(crate) fn merged_over(&self, last: &Value, live: &Value) -> Value {
+        let mut merged = merge(last, Some(&self.declared()), live).unwrap_or_default();
         // Finalizers are a set that others add to, unlike the other lists.
-        let [last, declared, live] = [&last, &self.record, live].map(finalizers);
+        let [last, declared, live] = [last, &self.record, live].map(finalizers);
         let kept = live.iter().filter(|name| declared.contains(name) || !last.contains(name) || is_our_finalizer(name));
         merged["metadata"]["finalizers"] =
             kept.chain(declared.iter().filter(|name| !live.contains(name))).cloned().collect();

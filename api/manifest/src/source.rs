@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rigs_crds::{DEFAULT_WORKSPACE, Kind};
+use rigs_crds::{DEFAULT_WORKSPACE, Kind, Rig};
 
 use crate::{
     Document, Fault, Faults,
@@ -32,7 +32,7 @@ pub enum Source {
 
 #[derive(Debug, Default)]
 pub struct Manifests {
-    /// Workspaces first, so that they exist before what is in them; otherwise in the order of the files.
+    /// In the order of the files, but workspaces first, and what a rig needs before the rigs.
     pub documents: Vec<Document>,
     /// The files that hold no record.
     pub empty_files: Vec<String>,
@@ -131,9 +131,26 @@ impl Manifests {
                 manifests.documents.extend(documents);
             }
         }
-        manifests.place(workspace, &mut faults);
-        manifests.documents.sort_by_key(|document| document.kind != Kind::namespace());
-        if faults.is_empty() { Ok(manifests) } else { Err(Faults(faults)) }
+        manifests.finish(workspace, faults)
+    }
+
+    /// Text that lies in no folder, so a relative path in it stays relative.
+    pub fn of_text(text: &str, workspace: &str) -> Result<Self, Faults> {
+        let (origin, mut faults) = (Origin { shown: "line".into(), path: None, folder: PathBuf::new() }, Vec::new());
+        let text = decode(text.as_bytes(), &origin).map_err(|fault| Faults(vec![fault]))?;
+        Self { documents: document::read_all(&text, origin, &mut faults), ..Self::default() }
+            .finish(Some(workspace), faults)
+    }
+
+    fn finish(mut self, workspace: Option<&str>, mut faults: Vec<Fault>) -> Result<Self, Faults> {
+        self.place(workspace, &mut faults);
+        let documents = &mut self.documents;
+        documents.sort_by_key(|document| document.kind != Kind::namespace());
+        // A rig's set-up starts within milliseconds, and needs its rules and its image by then.
+        let is_needed = |kind: &Kind| ["EgressAllowlist", "RigImage", "RigPolicy"].contains(&kind.name);
+        let first_rig = documents.iter().position(|it| it.kind == Kind::of::<Rig>()).unwrap_or(documents.len());
+        documents[first_rig..].sort_by_key(|it| (it.kind != Kind::namespace(), !is_needed(it.kind)));
+        if faults.is_empty() { Ok(self) } else { Err(Faults(faults)) }
     }
 
     /// Puts each record in its workspace, and finds those that are declared twice.
@@ -166,12 +183,17 @@ fn read_text(origin: &Origin) -> Result<String, Fault> {
         Some(path) => File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)),
         None => io::stdin().take(most).read_to_end(&mut bytes),
     };
-    if read.map_err(|cause| unreadable(origin.shown.as_ref(), &cause))? > limits::FILE_BYTES {
+    read.map_err(|cause| unreadable(origin.shown.as_ref(), &cause))?;
+    decode(&bytes, origin)
+}
+
+fn decode(bytes: &[u8], origin: &Origin) -> Result<String, Fault> {
+    if bytes.len() > limits::FILE_BYTES {
         return Err(
             origin.fault(None, format!("is larger than the limit of {} MiB; split it", limits::FILE_BYTES >> 20))
         );
     }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     // The parser would take a NUL for the end of the file, and lose the rest.
     match text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER) {
         Some(at) => Err(origin.fault(text[..at].matches('\n').count() + 1, "is not UTF-8 text; save it as UTF-8")),

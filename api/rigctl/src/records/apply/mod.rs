@@ -7,9 +7,10 @@ use anyhow::Result;
 use clap::Args;
 use http::StatusCode;
 use plan::plan_one;
-pub use plan::{Action, Goals, Step, plan};
+pub use plan::{Goals, plan};
 use rigs_client::Client;
 use rigs_crds::{Kind, Span};
+use rigs_manifest::{Action, Step};
 use serde_json::Value;
 
 use super::{delete::delete_and_wait, target::Files, wait};
