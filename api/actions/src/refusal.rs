@@ -73,6 +73,10 @@ impl Refusal {
         Code::ControlHeld.because(format!("{holder} holds control of this rig; {way_out}"))
     }
 
+    pub fn for_a_person(&self) -> String {
+        self.quoted.iter().fold(self.message.clone(), |message, quoted| format!("{message}: {quoted}"))
+    }
+
     /// As the action API gives it, for a model to read.
     pub fn to_json(&self) -> Value {
         let quoted = self.quoted.as_ref().map(|text| format!(":\n{}", fence::around(text))).unwrap_or_default();
@@ -97,7 +101,6 @@ impl From<kube::Error> for Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let (reason, status) = self.code.describe();
-        let quoted = self.quoted.map(|text| format!(": {text}")).unwrap_or_default();
-        ApiError::new(status, reason, self.message + &quoted).into_response()
+        ApiError::new(status, reason, self.for_a_person()).into_response()
     }
 }

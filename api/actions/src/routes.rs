@@ -26,7 +26,7 @@ use crate::chokepoint::{Chokepoint, Intent};
 use crate::refusal::{Code, Refusal};
 use crate::target::{InConversation, Named, Target, Wish};
 use crate::verbs::{BATCH_LIMIT, PATIENCE};
-use crate::{frames, openapi, stream};
+use crate::{human, openapi, stream};
 
 /// `rigctl` asks again, and meanwhile shows what the rig is doing.
 const BRIEF_PATIENCE: Duration = Duration::from_millis(500);
@@ -52,7 +52,6 @@ pub fn router(chokepoint: Chokepoint) -> Router {
         .route(&format!("{rig}/actions"), post(on_named))
         .route(&format!("{rig}/exec"), post(exec))
         .route(&format!("{rig}/touch"), post(touch))
-        .route(&format!("{rig}/frames"), get(frames::frames))
         .route(&format!("{rig}/log"), get(log))
         .route(&format!("{rig}/take"), post(control(true)))
         .route(&format!("{rig}/release"), post(control(false)))
@@ -65,6 +64,7 @@ pub fn router(chokepoint: Chokepoint) -> Router {
         .route(&format!("{conversation}/requests"), post(request_access))
         .route(&format!("{TETHER_PATH}/{{token}}"), post(tether))
         .route("/metrics", get(async |State(door): Door| ([(CONTENT_TYPE, METRICS_TYPE)], door.controllers.metrics())))
+        .merge(human::routes(rig))
         .layer(DefaultBodyLimit::max(BODY_LIMIT))
         .with_state(chokepoint)
 }

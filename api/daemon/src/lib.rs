@@ -21,6 +21,7 @@ use rigs_crds::LOCAL_HOST;
 use rigs_mobile::{Phones, WithPhones};
 use rigs_qemu::Qemu;
 use rigs_store::{Retention, Store};
+use rigs_web::Web;
 
 use crate::{control::Control, files::Ownership, listeners::Listeners};
 
@@ -46,6 +47,9 @@ pub fn serve(options: Options) -> Result<Infallible> {
 async fn wire(options: Options) -> Result<Infallible> {
     let home = &options.home;
     let ownership = Ownership::take(home).await?;
+    // Before any forward is made, so that no guest gets the port, and with it the page's origin.
+    let listeners = Listeners::bind(home, options.listen).await?;
+    let _hidden_from_guests = rigs_gate::OwnPort::new(listeners.address.port());
     let records = rigs_records::router(Store::open(&home.data.join("store.db"), Retention::default())?);
     let client = in_process::client(records.clone());
     in_process::create_built_in_records(&client, options.allow_emulation).await?;
@@ -63,12 +67,11 @@ async fn wire(options: Options) -> Result<Infallible> {
     driver.connect_broker(Arc::new(move |id, owner, calls| Box::pin(door.clone().serve_broker(id, owner, calls))));
 
     let tokens = Tokens::new(client, &files::secret(&home.admin_token_file())?);
-    let listeners = Listeners::bind(home, options.listen).await?;
-    let _hidden_from_guests = rigs_gate::OwnPort::new(listeners.address.port());
     let mut control = Control::new(&listeners)?;
     let records = rate_limit::limited(guard::guarded(records, chokepoint.clone()), options.request_rate);
     let others = rigs_actions::router(chokepoint).merge(rigs_mcp::router(home.clone())).merge(control.routes());
-    listeners.serve(auth::require_token(records.merge(auth::require_role(others)), tokens));
+    let web = Web::new(home, listeners.address, &files::secret(&home.data.join("session.key"))?);
+    listeners.serve(auth::require_token(records.merge(auth::require_role(others.merge(web.routes()))), tokens), &web);
     control.announce(options.detached)?;
 
     let stop = control.stop_requested().await;

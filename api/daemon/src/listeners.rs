@@ -1,4 +1,4 @@
-//! The two ways in: a Unix socket for `rigctl`, and TLS for `kubectl` and everyone else. Both serve the same routes.
+//! The ways in: a Unix socket for `rigctl`, and a port. That speaks TLS, and on loopback also plain HTTP, for the web UI.
 
 use std::{
     fs::{self, Permissions},
@@ -13,14 +13,19 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use rigs_client::Home;
+use rigs_web::{Scheme, Web};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, UnixListener},
+    net::{TcpListener, TcpStream, UnixListener},
+    time::timeout,
 };
+use tokio_rustls::TlsAcceptor;
 
 use crate::{files, tls::Identity};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The first byte of every TLS connection.
+const TLS_HANDSHAKE: u8 = 22;
 
 pub(crate) struct Listeners {
     unix: UnixListener,
@@ -40,29 +45,34 @@ impl Listeners {
         Ok(Self { address: tcp.local_addr()?, unix, tcp, identity })
     }
 
-    pub fn serve(self, routes: Router) {
+    pub fn serve(self, routes: Router, web: &Web) {
         let Self { unix, tcp, identity, .. } = self;
-        let local_routes = routes.clone();
+        let [plain, secure] = [Scheme::Http, Scheme::Https].map(|scheme| web.in_front_of(routes.clone(), scheme));
         tokio::spawn(async move {
             loop {
                 let Some((stream, _)) = accepted(unix.accept().await).await else { continue };
-                tokio::spawn(serve_connection(stream, local_routes.clone()));
+                tokio::spawn(serve_connection(stream, routes.clone()));
             }
         });
         tokio::spawn(async move {
             loop {
                 let Some((stream, _)) = accepted(tcp.accept().await).await else { continue };
-                drop(stream.set_nodelay(true));
-                let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, identity.acceptor.accept(stream));
-                let routes = routes.clone();
-                tokio::spawn(async move {
-                    if let Ok(Ok(stream)) = handshake.await {
-                        serve_connection(stream, routes).await;
-                    }
-                });
+                tokio::spawn(serve_port(stream, identity.acceptor.clone(), plain.clone(), secure.clone()));
             }
         });
     }
+}
+
+async fn serve_port(stream: TcpStream, tls: TlsAcceptor, plain: Router, secure: Router) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let mut first = [0];
+    timeout(HANDSHAKE_TIMEOUT, stream.peek(&mut first)).await??;
+    if first != [TLS_HANDSHAKE] && stream.local_addr()?.ip().to_canonical().is_loopback() {
+        serve_connection(stream, plain).await;
+    } else {
+        serve_connection(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??, secure).await;
+    }
+    Ok(())
 }
 
 /// Keeping the port keeps the kubeconfigs that name it good across restarts.

@@ -1,6 +1,6 @@
-//! The daemon's self-signed certificate. Clients pin it, so no authority is needed.
+//! The daemon's self-signed certificate, which clients pin, and the one that its owner may give it for browsers.
 
-use std::sync::Arc;
+use std::{fs, sync::Arc};
 
 use anyhow::{Context, Result};
 use rigs_client::Home;
@@ -8,7 +8,10 @@ use tokio_rustls::{
     TlsAcceptor,
     rustls::{
         ServerConfig,
+        crypto::CryptoProvider,
         pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+        server::{ClientHello, ResolvesServerCert},
+        sign::CertifiedKey,
     },
 };
 
@@ -27,10 +30,21 @@ impl Identity {
         let key =
             files::read_or_create(&home.data.join("tls.key"), || Ok(rcgen::KeyPair::generate()?.serialize_pem()))?;
         let certificate_pem = files::read_or_create(&home.data.join("tls.crt"), || sign(&key))?;
-        let acceptor = acceptor(&certificate_pem, &key).with_context(|| {
-            format!("cannot use tls.crt and tls.key in {}; delete both, and new ones are made", home.data.display())
-        })?;
-        Ok(Self { acceptor, certificate_pem })
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but kube and rcgen use it already")]
+        let provider = tokio_rustls::rustls::crypto::ring::default_provider();
+        let folder = home.data.display();
+        let certificates = Certificates {
+            pinned: certified(&certificate_pem, &key, &provider).with_context(|| {
+                format!("cannot use tls.crt and tls.key in {folder}; delete both, and new ones are made")
+            })?,
+            for_browsers: for_browsers(home, &provider)
+                .with_context(|| format!("cannot use ui.crt and ui.key in {folder}; both must be PEM, and a pair"))?,
+        };
+        let config = ServerConfig::builder_with_provider(Arc::new(provider))
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(certificates));
+        Ok(Self { acceptor: Arc::new(config).into(), certificate_pem })
     }
 }
 
@@ -41,13 +55,26 @@ fn sign(key_pem: &str) -> Result<String> {
     Ok(parameters.self_signed(&rcgen::KeyPair::from_pem(key_pem)?)?.pem())
 }
 
-fn acceptor(certificate_pem: &str, key_pem: &str) -> Result<TlsAcceptor> {
-    let certificate = CertificateDer::from_pem_slice(certificate_pem.as_bytes())?;
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but kube and rcgen use it already")]
-    let provider = tokio_rustls::rustls::crypto::ring::default_provider();
-    let config = ServerConfig::builder_with_provider(Arc::new(provider))
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(vec![certificate], PrivateKeyDer::from_pem_slice(key_pem.as_bytes())?)?;
-    Ok(Arc::new(config).into())
+fn certified(chain_pem: &str, key_pem: &str, provider: &CryptoProvider) -> Result<Arc<CertifiedKey>> {
+    let chain = CertificateDer::pem_slice_iter(chain_pem.as_bytes()).collect::<Result<_, _>>()?;
+    Ok(CertifiedKey::from_der(chain, PrivateKeyDer::from_pem_slice(key_pem.as_bytes())?, provider)?.into())
+}
+
+/// The owner's certificate for the name under which browsers reach this host, if there is one.
+fn for_browsers(home: &Home, provider: &CryptoProvider) -> Result<Option<Arc<CertifiedKey>>> {
+    let [chain, key] = ["ui.crt", "ui.key"].map(|name| home.data.join(name));
+    chain.exists().then(|| certified(&fs::read_to_string(chain)?, &fs::read_to_string(key)?, provider)).transpose()
+}
+
+#[derive(Debug)]
+struct Certificates {
+    pinned: Arc<CertifiedKey>,
+    for_browsers: Option<Arc<CertifiedKey>>,
+}
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, hello: ClientHello) -> Option<Arc<CertifiedKey>> {
+        let is_other_name = hello.server_name().is_some_and(|name| name != SERVER_NAME);
+        Some(self.for_browsers.as_ref().filter(|_| is_other_name).unwrap_or(&self.pinned).clone())
+    }
 }

@@ -43,6 +43,8 @@ pub enum Command {
     },
     /// Print a kubeconfig with which kubectl reaches the daemon
     Kubeconfig,
+    /// Open the web UI in a browser, logged in
+    Ui(crate::ui::Ui),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -60,6 +62,7 @@ impl Command {
             Self::Status { output } => block_on(status(global, output))?,
             Self::Stop { keep } => block_on(stop(keep))?,
             Self::Kubeconfig => block_on(kubeconfig(global))?,
+            Self::Ui(command) => block_on(command.run(global))?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -7,6 +7,7 @@ mod network;
 mod records;
 mod session;
 mod terminal;
+mod ui;
 
 use std::process::ExitCode;
 

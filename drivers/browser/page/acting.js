@@ -162,6 +162,16 @@ function fileInput(target) {
   return refOf(input);
 }
 
+/** The one that a drop zone is, labels or holds. @param {Point & {count: number}} _ */
+function fileInputAt({ x, y, count }) {
+  const candidates = lineage(elementAt(x, y))
+    .slice(0, 3)
+    .filter((it) => it !== document.body && it !== document.documentElement)
+    .flatMap((it) => [it, it instanceof HTMLLabelElement ? it.control : it.querySelector("input[type=file]")]);
+  const input = candidates.find((it) => it instanceof HTMLInputElement && it.type === "file");
+  return input instanceof HTMLInputElement && !isDisabled(input) && (count === 1 || input.multiple) ? refOf(input) : null;
+}
+
 let isDoubleClickDue = false;
 
 function expectDoubleClick() {

@@ -36,19 +36,6 @@ async function restAfterScroll({ x, y }) {
   return { x: Math.round(scrollX), y: Math.round(scrollY), height: document.documentElement.scrollHeight };
 }
 
-/** The browser decodes and scales its own picture, so that the host never has to. @param {{data: string, type: string, width: number, height: number}} _ */
-async function shrink({ data, type, width, height }) {
-  const text = atob(data);
-  const bytes = new Uint8Array(text.length);
-  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  const canvas = /** @type {HTMLCanvasElement} */ (document.createElementNS("http://www.w3.org/1999/xhtml", "canvas"));
-  [canvas.width, canvas.height] = [width, height];
-  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  context.imageSmoothingQuality = "high";
-  context.drawImage(await createImageBitmap(new Blob([bytes], { type })), 0, 0, width, height);
-  return canvas.toDataURL(type, 0.75).split(",")[1];
-}
-
 /** @type {Record<string, (request: any) => unknown>} */
 const OPERATIONS = {
   checkedState,
@@ -58,14 +45,17 @@ const OPERATIONS = {
   expectDoubleClick,
   extract,
   fileInput,
+  fileInputAt,
   fill,
   focusOn,
   lift,
   locate,
   observe,
+  readClipboardImage,
   restAfterScroll,
   shrink,
   spot,
+  writeClipboardImage,
   readClipboard: () => navigator.clipboard.readText(),
   writeClipboard: ({ text }) => navigator.clipboard.writeText(text),
   whereabouts: () => ({

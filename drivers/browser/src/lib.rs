@@ -26,6 +26,7 @@ use rigs_verbs::error::Result;
 use rigs_verbs::{Effect, Outcome, Verbs};
 pub use state::DOWNLOADS;
 use tokio::sync::Mutex;
+pub use verbs::{Landing, Visit};
 
 use crate::logs::Logs;
 use crate::session::Session;

@@ -27,6 +27,7 @@ static SCRIPT: LazyLock<String> = LazyLock::new(|| {
         include_str!("../page/outline.js"),
         include_str!("../page/changes.js"),
         include_str!("../page/acting.js"),
+        include_str!("../page/pictures.js"),
         include_str!("../page/operations.js"),
     ];
     let lines = files.iter().flat_map(|file| file.lines()).map(str::trim_start);

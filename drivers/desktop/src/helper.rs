@@ -6,8 +6,9 @@ use std::time::Duration;
 use futures::Stream;
 use rigs_ports::Line;
 use rigs_protocol::Reply;
+use rigs_protocol::clip::Clip;
 use rigs_protocol::desktop::{Ask, LONGEST_ANSWER, Patch, State};
-use rigs_protocol::frame::{Frame, Frames};
+use rigs_protocol::frame::{self, Frame, Frames};
 use rigs_protocol::picture::{HUMAN_LANE, Size};
 use rigs_verbs::error::{Error, Fault, Result};
 use serde::Deserialize;
@@ -32,6 +33,10 @@ pub fn parse<'a, T: Deserialize<'a>>(frame: &'a Frame) -> Result<T> {
     reply.map_err(|complaint| Fault::Failed.because("the desktop could not do it").quoting(&complaint))
 }
 
+async fn patiently<T>(exchange: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(PATIENCE, exchange).await.map_err(|_| Fault::Timeout.because("the desktop does not answer"))?
+}
+
 impl Helper {
     async fn open(&self, ask: Ask) -> Result<Box<dyn Line>> {
         self.0.ask(ask).await.ok_or_else(Error::lost)
@@ -40,7 +45,7 @@ impl Helper {
     pub(crate) async fn answer_to(&self, ask: Ask) -> Result<Frame> {
         let exchange =
             async { Frames::new(self.open(ask).await?, LONGEST_ANSWER).next().await.map_err(|_| Error::lost()) };
-        timeout(PATIENCE, exchange).await.map_err(|_| Fault::Timeout.because("the desktop does not answer"))?
+        patiently(exchange).await
     }
 
     pub(crate) async fn ask<T: DeserializeOwned>(&self, ask: Ask) -> Result<T> {
@@ -60,6 +65,18 @@ impl Helper {
 
     pub async fn resize(&self, size: Size) -> Result<()> {
         self.ask(Ask::Resize(size)).await
+    }
+
+    /// Puts it on the clipboard.
+    pub async fn offer(&self, clip: &Clip) -> Result<()> {
+        let exchange = async {
+            let (reader, mut writer) = tokio::io::split(self.open(Ask::Offer).await?);
+            let mut answers = Frames::new(reader, frame::FROM_GUEST);
+            answers.next().await.map_err(|_| Error::lost())?;
+            frame::send(&mut writer, clip).await.map_err(|_| Error::lost())?;
+            parse(&answers.next().await.map_err(|_| Error::lost())?)
+        };
+        patiently(exchange).await
     }
 
     /// The human lane. Each patch is asked for when the last has been taken, so a slow viewer gets fewer, and larger.

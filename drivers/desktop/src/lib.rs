@@ -8,6 +8,7 @@ mod helper;
 mod install;
 mod keyboard;
 mod looking;
+mod person;
 mod pointer;
 mod programs;
 
@@ -44,6 +45,7 @@ pub struct Desktop {
     /// Held by whatever makes input.
     turn: Arc<Mutex<()>>,
     last_still: Mutex<Option<looking::Still>>,
+    old_drag: Mutex<rigs_protocol::clip::Clip>,
 }
 
 impl Desktop {

@@ -1,6 +1,7 @@
 //! What the desktop's programs hold: their windows and the selections. And starting one.
 
-use rigs_protocol::desktop::{self, Ask, LONGEST_SELECTION, Launched, Window};
+use rigs_protocol::clip::LONGEST_TEXT;
+use rigs_protocol::desktop::{self, Ask, Launched, Window};
 use rigs_verbs::Outcome;
 use rigs_verbs::computer::Selection;
 use rigs_verbs::error::{Fault, Result, clip};
@@ -63,13 +64,13 @@ impl Helper {
             Selection::Primary => desktop::Selection::Primary,
             Selection::Xdnd => desktop::Selection::Drag,
         };
-        outcome.show_selection(clip(&self.ask::<String>(Ask::Read(selection)).await?, LONGEST_SELECTION));
+        outcome.show_selection(clip(&self.ask::<String>(Ask::Read(selection)).await?, LONGEST_TEXT));
         Ok(())
     }
 
     pub(crate) async fn write_clipboard(&self, text: &str) -> Result<()> {
-        if text.len() > LONGEST_SELECTION {
-            let limit = LONGEST_SELECTION >> 20;
+        if text.len() > LONGEST_TEXT {
+            let limit = LONGEST_TEXT >> 20;
             return Err(Fault::Invalid.because(format!("`text` is over {limit} MiB; write a file, and open that")));
         }
         self.ask(Ask::WriteClipboard(text.to_owned())).await

@@ -16,6 +16,7 @@ mod tree;
 mod verbs;
 
 pub use beside::WithPhones;
+pub use ios::build::{agent as web_driver_agent, agent_cache_name as web_driver_agent_cache_name};
 pub use machine::Lease;
 pub use phones::{Phones, is_open_to_agents, readiness};
 pub use verbs::Deed;

@@ -7,6 +7,7 @@ pub mod browser;
 pub mod computer;
 pub mod error;
 pub mod fence;
+pub mod gesture;
 pub mod outcome;
 pub mod phone;
 mod redacted;

@@ -25,6 +25,7 @@ pub fn run() -> Result<()> {
         ["ssh", ref arguments @ ..] => guest::ssh(arguments, out),
         ["read", path, offset] => read(&expand(path), offset.parse()?, out).with_context(|| path.to_owned()),
         ["write", path, length] => write(&expand(path), length.parse()?).with_context(|| path.to_owned()),
+        ["drop", folder, ref files @ ..] => crate::dropping::receive(&expand(folder), files, io::stdin().lock(), out),
         ["prepare-screen"] => rigs_screen::prepare(),
         ["screen"] => rigs_screen::serve(),
         ["without-wipe-on-fork", ref argv @ ..] => crate::browser::without_wipe_on_fork(argv),

@@ -64,5 +64,5 @@ pub async fn relay(ask: Ask, mut host: mux::Stream) -> io::Result<()> {
         }
     };
     frame::send(&mut helper, &ask).await?;
-    tokio::io::copy_bidirectional_with_sizes(&mut host, &mut helper, 64, 256 << 10).await.map(drop)
+    tokio::io::copy_bidirectional_with_sizes(&mut host, &mut helper, 16 << 10, 256 << 10).await.map(drop)
 }

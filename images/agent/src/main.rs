@@ -7,6 +7,7 @@ mod builtin;
 mod changes;
 mod descriptor;
 mod desktop;
+mod dropping;
 mod exec;
 mod identity;
 mod image;

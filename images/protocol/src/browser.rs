@@ -16,6 +16,8 @@ pub const GIVE_UP: u8 = b'X';
 pub const FOLDER: &str = "/etc/rigs/browser";
 /// A shell script that becomes the browser. Its standard input and output carry the messages.
 pub const START: &str = "start.sh";
+/// The folder for the browser's sockets. [`START`] makes it.
+pub const RUNTIME_FOLDER: &str = "/dev/shm/browser";
 /// The agent serves this file on port 80.
 pub const START_PAGE: &str = "start.html";
 

@@ -13,8 +13,6 @@ pub const RUNTIME_FOLDER: &str = "/run/desktop";
 /// The helper listens here, once the desktop is up.
 pub const SOCKET: &str = "/run/desktop/screen";
 
-/// The most that is taken from a selection, or put on the clipboard.
-pub const LONGEST_SELECTION: usize = 1 << 20;
 /// The largest answer: a picture for a model, a frame or a selection.
 pub const LONGEST_ANSWER: usize = 16 << 20;
 
@@ -42,6 +40,10 @@ pub enum Ask {
     Launch(Vec<String>),
     /// Answered with a [`Patch`] of a picture within this size, and with the next for each byte that the host sends.
     Watch(Size),
+    /// Answered with a [`crate::clip::Clip`].
+    ReadClip(Selection),
+    /// Answered twice: for the host to send a clip, which may be larger than a request, and once the clipboard has it.
+    Offer,
 }
 
 /// A picture of `area`, scaled to `size`.

@@ -4,6 +4,7 @@
 //! [`frame`]. The host reads everything from a guest as hostile: every length is bounded and every parse can fail.
 
 pub mod browser;
+pub mod clip;
 pub mod desktop;
 pub mod exec;
 pub mod files;

@@ -23,6 +23,8 @@ const TIME_FOR_INPUT: Duration = Duration::from_secs(20);
 
 x11rb::atom_manager! {
     pub Atoms: AtomsCookie {
+        CLIPBOARD,
+        TARGETS,
         UTF8_STRING,
         WM_PROTOCOLS,
         _NET_ACTIVE_WINDOW,
@@ -36,6 +38,9 @@ x11rb::atom_manager! {
         _NET_WM_WINDOW_TYPE_DOCK,
         XdndSelection,
         URI_LIST: b"text/uri-list",
+        COPIED_FILES: b"x-special/gnome-copied-files",
+        PNG: b"image/png",
+        JPEG: b"image/jpeg",
     }
 }
 

@@ -6,6 +6,7 @@ mod capture;
 mod display;
 mod frames;
 mod keymap;
+mod offering;
 mod selections;
 mod settling;
 mod size;
@@ -13,22 +14,25 @@ mod windows;
 
 use std::io::Write;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use rigs_protocol::Reply;
-use rigs_protocol::desktop::{Ask, Pixels, SOCKET};
+use rigs_protocol::clip::Clip;
+use rigs_protocol::desktop::{Ask, LONGEST_ANSWER, Pixels, SOCKET};
 use rigs_protocol::frame::{self, Frame};
 use serde::Serialize;
 
 use crate::display::Display;
 use crate::keymap::Spares;
+use crate::offering::Owner;
 use crate::selections::Selections;
 
 struct Helper {
     display: Display,
     spares: Mutex<Spares>,
     selections: Selections,
+    owner: Arc<Owner>,
     /// The name of the last picture for a model.
     last_still: Mutex<Option<u64>>,
 }
@@ -43,8 +47,14 @@ pub fn prepare() -> Result<()> {
 /// Serves until X ends.
 pub fn serve() -> Result<()> {
     let (display, selections) = (Display::open()?, Selections::new()?);
-    let helper: &Helper =
-        Box::leak(Box::new(Helper { display, spares: Mutex::default(), selections, last_still: Mutex::default() }));
+    let owner = Owner::start(display.atoms)?;
+    let helper: &Helper = Box::leak(Box::new(Helper {
+        display,
+        spares: Mutex::default(),
+        selections,
+        owner,
+        last_still: Mutex::default(),
+    }));
     let events = helper.display.subscribe()?;
     std::thread::spawn(move || {
         let Err(error) = helper.display.follow(events);
@@ -60,7 +70,7 @@ pub fn serve() -> Result<()> {
 
 impl Helper {
     fn answer(&self, mut line: UnixStream) -> Result<()> {
-        let Self { display, spares, selections, last_still } = self;
+        let Self { display, spares, selections, owner, last_still } = self;
         match Frame::read(&mut line, frame::TO_GUEST)?.parse()? {
             Ask::State { events } => reply(&line, display.state_after(events)),
             Ask::Capture(capture) => {
@@ -74,8 +84,14 @@ impl Helper {
             Ask::Rest => reply(&line, Ok(_ = settling::unless_at_rest(|| None::<()>))),
             Ask::Strokes(keysyms) => reply(&line, display.strokes(&mut spares.lock().unwrap(), &keysyms)),
             Ask::Resize(size) => reply(&line, display.resize(size)),
-            Ask::Read(selection) => reply(&line, selections.read(display, selection)),
-            Ask::WriteClipboard(text) => reply(&line, selections.write(text)),
+            Ask::Read(selection) => reply(&line, selections.text(display, selection)),
+            Ask::ReadClip(selection) => reply(&line, selections.clip(display, selection)),
+            Ask::WriteClipboard(text) => reply(&line, owner.offer(Clip::Text(text))),
+            Ask::Offer => {
+                reply(&line, Ok(()))?;
+                let clip = Frame::read(&mut line, LONGEST_ANSWER)?.parse()?;
+                reply(&line, owner.offer(clip))
+            }
             Ask::Windows => reply(&line, display.windows()),
             Ask::Launch(argv) => reply(&line, display.launch(&argv)),
             Ask::Watch(bounds) => frames::stream(display, bounds, &line),

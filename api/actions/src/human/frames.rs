@@ -1,4 +1,4 @@
-//! The human lane over HTTP: a stream of pictures. A desktop's hold only what has changed.
+//! The human lane: a stream of pictures. A desktop's hold only what has changed.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,15 +9,17 @@ use axum::extract::{Path, Query, State};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
+use futures::stream::BoxStream;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use rigs_access::Principal;
 use rigs_protocol::desktop::Patch;
-use rigs_qemu::Lease;
+use rigs_protocol::picture::Size;
 use rigs_verbs::{Effect, Picture};
 use serde::Deserialize;
 
 use crate::Chokepoint;
 use crate::chokepoint::Intent;
+use crate::pass::Pass;
 use crate::refusal::Refusal;
 use crate::screen::{explained, has_none};
 use crate::target::{Named, Target};
@@ -30,43 +32,54 @@ pub struct Window {
     height: Option<u32>,
 }
 
-struct Part {
-    headers: String,
-    picture: Vec<u8>,
+impl Window {
+    pub fn bounds(&self) -> Size {
+        [self.width, self.height].map(|side| side.unwrap_or(u32::MAX).max(1))
+    }
 }
 
-impl Part {
+pub struct Frame {
+    media_type: &'static str,
+    /// For a patch: its corner, and the size of the whole picture.
+    pub place: Option<[Size; 2]>,
+    pub picture: Vec<u8>,
+}
+
+impl Frame {
     fn of_picture(frame: Arc<Picture>) -> Self {
-        let picture = BASE64_STANDARD.decode(&frame.base64).unwrap_or_default();
-        Self { headers: format!("Content-Type: {}", frame.media_type), picture }
+        Self {
+            media_type: frame.media_type,
+            place: None,
+            picture: BASE64_STANDARD.decode(&frame.base64).unwrap_or_default(),
+        }
     }
 
-    fn of_patch(Patch { whole: [width, height], corner: [x, y], jpeg }: Patch) -> Self {
-        Self { headers: format!("Content-Type: image/jpeg\r\nRigs-Patch: {x},{y} of {width}x{height}"), picture: jpeg }
+    fn of_patch(Patch { whole, corner, jpeg }: Patch) -> Self {
+        Self { media_type: "image/jpeg", place: Some([corner, whole]), picture: jpeg }
     }
 }
 
-pub async fn frames(
+/// Each frame is made when it is asked for, so a slow viewer gets fewer.
+pub async fn of(pass: &Pass, bounds: Size) -> Result<BoxStream<'static, Frame>, Refusal> {
+    if let Some(phone) = pass.phone() {
+        return Ok(phone.frames().map(|picture| Frame { media_type: "image/png", place: None, picture }).boxed());
+    }
+    let lease = pass.lease().await?;
+    if let Some((_, helper)) = lease.desktop(&pass.rig.spec) {
+        return Ok(explained(helper.frames(bounds).await, &lease).await?.map(Frame::of_patch).boxed());
+    }
+    let (browser, setting) = lease.browser(&pass.rig.spec).ok_or_else(has_none)?;
+    Ok(explained(browser.frames(&setting, bounds).await, &lease).await?.map(Frame::of_picture).boxed())
+}
+
+pub async fn multipart(
     State(door): State<Chokepoint>,
     Extension(who): Extension<Principal>,
     Path(named): Path<Named>,
     Query(window): Query<Window>,
 ) -> Result<Response, Refusal> {
     let pass = door.pass(&who, &Target::Named(named), &Intent::plain("watch", Effect::Observes), PATIENCE).await?;
-    let bounds = [window.width, window.height].map(|side| side.unwrap_or(u32::MAX).max(1));
-    let watching = async |lease: &Lease| {
-        if let Some((_, helper)) = lease.desktop(&pass.rig.spec) {
-            return Ok(explained(helper.frames(bounds).await, lease).await?.map(Part::of_patch).boxed());
-        }
-        let (browser, setting) = lease.browser(&pass.rig.spec).ok_or_else(has_none)?;
-        Ok(explained(browser.frames(&setting, bounds).await, lease).await?.map(Part::of_picture).boxed())
-    };
-    let frames = match pass.phone() {
-        Some(phone) => {
-            phone.frames().map(|picture| Part { headers: "Content-Type: image/png".into(), picture }).boxed()
-        }
-        None => pass.throughout(watching).await?,
-    };
+    let frames = of(&pass, window.bounds()).await?;
     let frames = frames.take_until(who.revoked());
     // The guest cannot know the boundary, so it cannot add a part of its own kind.
     let boundary = hex::encode(ring::hmac::sign(
@@ -74,10 +87,13 @@ pub async fn frames(
         format!("frames {} {}", rigs_controllers::id_of(&pass.rig), pass.seq).as_bytes(),
     ));
     let content_type = format!("multipart/x-mixed-replace; boundary={boundary}");
-    let parts = frames.map(move |Part { headers, picture }| {
+    let parts = frames.map(move |Frame { media_type, place, picture }| {
         // A viewer counts as use of the rig.
         let _held = &pass;
-        let head = format!("--{boundary}\r\n{headers}\r\nContent-Length: {}\r\n\r\n", picture.len());
+        let patch = place.map(|[[x, y], [width, height]]| format!("Rigs-Patch: {x},{y} of {width}x{height}\r\n"));
+        let patch = patch.unwrap_or_default();
+        let head =
+            format!("--{boundary}\r\nContent-Type: {media_type}\r\n{patch}Content-Length: {}\r\n\r\n", picture.len());
         Ok::<_, Infallible>([head.as_bytes(), &picture, b"\r\n"].concat())
     });
     let headers = [(CONTENT_TYPE, &*content_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];

@@ -17,12 +17,12 @@ use crate::pass::Pass;
 use crate::refusal::{Code, Refusal};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const PATIENCE_OF_A_COPY: Duration = Duration::from_secs(30 * 60);
+pub const PATIENCE_OF_A_COPY: Duration = Duration::from_secs(30 * 60);
 /// For one `read_file`.
 const SHOWN: usize = 48_000;
 const EDITABLE: usize = 8 << 20;
 
-async fn agent(pass: &Pass, arguments: &[&str], stdio: Stdio, timeout: Duration) -> Result<Execution, Refusal> {
+pub async fn agent(pass: &Pass, arguments: &[&str], stdio: Stdio, timeout: Duration) -> Result<Execution, Refusal> {
     let exec = Exec { stdio, timeout: Some(timeout), ..Exec::new([AGENT_PATH].iter().chain(arguments).copied()) };
     pass.start(async |lease| Execution::start(lease.clone(), exec).await).await
 }

@@ -13,9 +13,11 @@ use serde_json::{Value, json};
 use super::{Frame, Input, JPEG, JPEG_QUALITY, Navigation, Protocol, Recovery, World, end_of_history};
 use crate::link::{Link, take, take_text, text};
 use crate::picture;
-use crate::state::{DOWNLOADS, Dialog, Size, Tab};
+use crate::state::{DOWNLOADS, Dialog, Point, Size, Tab};
 
 const SHIFT: u8 = 8;
+/// Among a drag's operations.
+const COPY: u8 = 1;
 
 pub struct DevTools(pub Arc<Link>);
 
@@ -176,6 +178,14 @@ impl Protocol for DevTools {
         let tab = self.0.read(|state| state.tab(&dialog.tab).cloned()).unwrap_or_default();
         let answer = json!({"accept": accept, "promptText": text.unwrap_or_default()});
         self.call(&tab, "Page.handleJavaScriptDialog", answer).await.map(drop)
+    }
+
+    async fn drop_files(&self, tab: &Tab, [x, y]: Point, paths: &[String]) -> Result<bool> {
+        let data = json!({"items": [], "files": paths, "dragOperationsMask": COPY});
+        for kind in ["dragEnter", "dragOver", "drop"] {
+            self.call(tab, "Input.dispatchDragEvent", json!({"type": kind, "x": x, "y": y, "data": data})).await?;
+        }
+        Ok(true)
     }
 
     async fn capture(&self, tab: &Tab, area: Option<Size>) -> Result<Picture> {

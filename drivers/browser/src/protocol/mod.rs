@@ -90,12 +90,16 @@ pub trait Protocol: Send + Sync {
     async fn read_clipboard(&self, _tab: &Tab) -> Result<Option<String>> {
         Ok(None)
     }
+    /// As if they were dragged in from outside. False if the protocol cannot.
+    async fn drop_files(&self, _tab: &Tab, _at: Point, _paths: &[String]) -> Result<bool> {
+        Ok(false)
+    }
 
-    /// Of the viewport, or of this much of the document.
     /// Gives the generators in the browser's memory new seeds, where nothing in the guest sees to that.
     async fn reseed(&self) -> Result<()> {
         Ok(())
     }
+    /// Of the viewport, or of this much of the document.
     async fn capture(&self, tab: &Tab, area: Option<Size>) -> Result<Picture>;
     /// Has the tab push its frames to the link. False if it cannot.
     async fn cast(&self, _tab: &Tab, _bounds: Size) -> Result<bool> {

@@ -46,19 +46,29 @@ impl Page<'_> {
         self.session.protocol.set_files(&document.frame, &element(parse(input)?), paths).await.map(|()| document)
     }
 
-    pub(super) async fn clipboard(&self, text: Option<&str>) -> Result<Outcome> {
+    pub(super) async fn check_secure_context(&self) -> Result<()> {
         if self.call("whereabouts", json!({})).await?["isSecureContext"] != true {
             let way_out = "such as https or localhost; on this page use type or fill";
             return Err(Fault::Unsupported.because(format!("the clipboard needs a secure context, {way_out}")));
         }
+        Ok(())
+    }
+
+    pub(super) async fn clipboard_text(&self) -> Result<String> {
+        self.check_secure_context().await?;
+        match self.session.protocol.read_clipboard(&self.tab).await? {
+            Some(read) => Ok(read),
+            None => parse(self.call("readClipboard", json!({})).await?),
+        }
+    }
+
+    pub(super) async fn clipboard(&self, text: Option<&str>) -> Result<Outcome> {
         let mut outcome = Outcome::default();
         if let Some(text) = text {
+            self.check_secure_context().await?;
             return self.call("writeClipboard", json!({"text": text})).await.map(|_| outcome);
         }
-        let read = match self.session.protocol.read_clipboard(&self.tab).await? {
-            Some(read) => read,
-            None => parse(self.call("readClipboard", json!({})).await?)?,
-        };
+        let read = self.clipboard_text().await?;
         outcome.note(if read.is_empty() { "The clipboard holds no text." } else { "The clipboard:" });
         outcome.show(cut_in_the_middle(&read, PART).0);
         outcome.set("content", read);

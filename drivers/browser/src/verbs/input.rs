@@ -55,7 +55,7 @@ struct Spot {
     point: Point,
 }
 
-fn held<'a>(modifiers: &'a [Modifier], inputs: impl IntoIterator<Item = Input> + 'a) -> Vec<Input> {
+pub(super) fn held<'a>(modifiers: &'a [Modifier], inputs: impl IntoIterator<Item = Input> + 'a) -> Vec<Input> {
     let keys = || modifiers.iter().map(|modifier| modifier.0.clone());
     keys().map(Input::KeyDown).chain(inputs).chain(keys().rev().map(Input::KeyUp)).collect()
 }
@@ -93,7 +93,7 @@ pub async fn release_button(session: &Session) -> Result<()> {
 }
 
 impl Page<'_> {
-    async fn send(&self, inputs: &[Input]) -> Result<()> {
+    pub(super) async fn send(&self, inputs: &[Input]) -> Result<()> {
         send(self.session, &self.tab, inputs).await
     }
 

@@ -3,6 +3,7 @@
 mod forms;
 mod input;
 mod outcome;
+mod person;
 mod reading;
 mod recovery;
 mod settling;
@@ -18,6 +19,7 @@ use tokio::time::{Instant, timeout};
 
 pub use self::input::release_button;
 use self::input::{Aim, Place};
+pub use self::person::{Landing, Visit};
 pub use self::reading::Extraction;
 use self::settling::Before;
 use crate::page::{Document, Page, Target};

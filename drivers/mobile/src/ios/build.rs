@@ -22,6 +22,7 @@ const SERVER: &str = "package/WebDriverAgentLib/Routing/FBWebServer.m";
 const BROADCAST: &str = "[self initScreenshotsBroadcaster];";
 const BUILD: &str = "build-for-testing -project package/WebDriverAgent.xcodeproj -scheme WebDriverAgentRunner -quiet \
                      -derivedDataPath derived CODE_SIGNING_ALLOWED=NO GCC_TREAT_WARNINGS_AS_ERRORS=0";
+const ANY_SIMULATOR: &str = "generic/platform=iOS Simulator";
 
 async fn run(folder: &Path, program: &str, arguments: &[&str]) -> Result<String> {
     let mut command = Command::new(program);
@@ -34,8 +35,13 @@ async fn run(folder: &Path, program: &str, arguments: &[&str]) -> Result<String>
     Ok(finished.text(program)?)
 }
 
-pub async fn agent(cache: &Cache, udid: &str, report: &Report) -> Result<Entry> {
+/// Its name in the cache. It fails where there is no Xcode.
+pub async fn agent_cache_name() -> Result<String> {
     let xcode = run("/".as_ref(), "xcodebuild", &["-version"]).await?;
+    Ok(format!("webdriveragent-{}", rigs_images::key(&[SHA256, BUILD, BROADCAST, &xcode].map(str::as_bytes))))
+}
+
+pub async fn agent(cache: &Cache, report: &Report) -> Result<Entry> {
     let build = async |entry: PathBuf| {
         let (work, archive) = (entry.join("work"), format!("{PACKAGE}-{VERSION}.tgz"));
         fs::create_dir(&work)?;
@@ -52,12 +58,10 @@ pub async fn agent(cache: &Cache, udid: &str, report: &Report) -> Result<Entry> 
         fs::write(work.join(SERVER), fs::read_to_string(work.join(SERVER))?.replace(BROADCAST, ""))?;
 
         report("building WebDriverAgent".into());
-        let destination = format!("id={udid}");
-        run(&work, "xcodebuild", &BUILD.split_whitespace().chain(["-destination", &destination]).collect::<Vec<_>>())
+        run(&work, "xcodebuild", &BUILD.split_whitespace().chain(["-destination", ANY_SIMULATOR]).collect::<Vec<_>>())
             .await?;
         fs::rename(work.join("derived/Build/Products/Debug-iphonesimulator").join(APP), entry.join(APP))?;
         Ok(fs::remove_dir_all(work)?)
     };
-    let name = format!("webdriveragent-{}", rigs_images::key(&[SHA256, BUILD, BROADCAST, &xcode].map(str::as_bytes)));
-    cache.get_or_build(&name, report, build).await.context("cannot get WebDriverAgent")
+    cache.get_or_build(&agent_cache_name().await?, report, build).await.context("cannot get WebDriverAgent")
 }

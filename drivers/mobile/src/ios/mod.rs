@@ -1,7 +1,7 @@
 //! An iOS simulator of the rig's own. Its name is its ownership mark, and is recorded before it exists.
 
 mod agent;
-mod build;
+pub mod build;
 mod simctl;
 
 use std::net::TcpListener;
@@ -134,14 +134,14 @@ impl Device for Simulator {
             let launch = Launch { at_the_deadline, ..Launch::plain("/bin/sleep".into(), vec![i32::MAX.to_string()]) };
             Keeper::launch_unconfined(&self.folder, launch).await?;
         }
-        let udid = match self.listed().await? {
+        match self.listed().await? {
             Some(device) if device.state == "Booted" && self.agent.is_listening().await => return Ok(None),
-            Some(device) => device.udid,
-            None => simctl::run(&["create", name, device_type, runtime]).await?.trim().to_owned(),
-        };
+            Some(_) => {}
+            None => drop(simctl::run(&["create", name, device_type, runtime]).await?),
+        }
         report("booting the simulator".into());
         simctl::run_for(TIME_TO_INSTALL, &["bootstatus", name, "-b"]).await?;
-        let built = build::agent(&self.cache, &udid, report).await?;
+        let built = build::agent(&self.cache, report).await?;
         simctl::run_for(TIME_TO_INSTALL, &["install", name, &built.path().join(build::APP).to_string_lossy()]).await?;
         Ok(self.launch_agent().await.map(|()| None)?)
     }

@@ -65,6 +65,12 @@ pub struct Chord {
 }
 
 impl Chord {
+    /// `None` for no keys.
+    pub fn of_dom_keys<'a>(keys: impl IntoIterator<Item = &'a crate::browser::Key>) -> Option<Self> {
+        let names: Vec<_> = keys.into_iter().map(|key| key.name.trim_start_matches("Arrow")).collect();
+        names.join("+").try_into().ok()
+    }
+
     /// Itself, if it only types characters. A password can be entered with these, one at a time.
     pub fn typed(&self) -> Option<&str> {
         let is_character = |keysym: &u32| !(0xff00..UNICODE).contains(keysym) || (0xffaa..=0xffb9).contains(keysym);
