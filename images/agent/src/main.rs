@@ -59,6 +59,7 @@ fn init() -> anyhow::Result<()> {
     reaper::block_child_signal();
     // Output passes through large, short-lived buffers. Giving each back to the kernel would cost a fault for every page.
     // SAFETY: no other thread runs yet.
+    #[cfg(target_env = "gnu")]
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);

@@ -41,7 +41,10 @@ fn arrived(arrivals: &[Arrival]) -> Done {
 impl Chokepoint {
     /// What is copied out of a rig in which others have acted is their doing too.
     pub(crate) fn pass_mark_on(&self, source: &Rig, target: &Rig) -> Result<(), Refusal> {
-        let is_marked = source.opener() != target.opener() || self.driver.work(&id_of(source)).is_marked();
+        // Another host's marks cannot be seen from here.
+        let is_elsewhere = source.status.as_ref().map(|it| &it.host) != target.status.as_ref().map(|it| &it.host);
+        let is_marked =
+            is_elsewhere || source.opener() != target.opener() || self.driver.work(&id_of(source)).is_marked();
         if is_marked { self.mark(target) } else { Ok(()) }
     }
 
