@@ -3,6 +3,7 @@ RIGCTL := target/release/rigctl
 PYTHON_TOOLS := target/tools/python/bin
 NODE_TOOLS := e2e/node/node_modules/.bin
 SCRIPTS = $$(git ls-files '*.js' '*.jsx')
+PAGE_FILES = $$(git ls-files '*.ts' 'api/web/page/style' 'api/web/page/*.html')
 
 .PHONY: build demo test lint bench check-phone
 
@@ -28,8 +29,10 @@ lint:
 	$(PYTHON_TOOLS)/mypy --strict --cache-dir target/tools/mypy examples
 	$(PYTHON_TOOLS)/mypy --strict --cache-dir target/tools/mypy --ignore-missing-imports drivers/browser/guest
 	$(NODE_TOOLS)/eslint --config e2e/node/eslint.config.js $(SCRIPTS)
-	$(NODE_TOOLS)/prettier --print-width 120 --check $(SCRIPTS)
+	$(NODE_TOOLS)/prettier --print-width 120 --check $(SCRIPTS) $(PAGE_FILES)
 	$(NODE_TOOLS)/tsc --project e2e/node
+	$(NODE_TOOLS)/tsc --project api/web
+	api/web/vendor.sh target/tools/vendor && diff -r target/tools/vendor api/web/page/vendor
 
 ## Lints, then runs every test. The end-to-end ones use real guests and a real Kubernetes API server.
 test: lint

@@ -169,7 +169,9 @@ function fileInputAt({ x, y, count }) {
     .filter((it) => it !== document.body && it !== document.documentElement)
     .flatMap((it) => [it, it instanceof HTMLLabelElement ? it.control : it.querySelector("input[type=file]")]);
   const input = candidates.find((it) => it instanceof HTMLInputElement && it.type === "file");
-  return input instanceof HTMLInputElement && !isDisabled(input) && (count === 1 || input.multiple) ? refOf(input) : null;
+  return input instanceof HTMLInputElement && !isDisabled(input) && (count === 1 || input.multiple)
+    ? refOf(input)
+    : null;
 }
 
 let isDoubleClickDue = false;

@@ -27,7 +27,11 @@ async function writeClipboardImage(image) {
 }
 
 async function readClipboardImage() {
-  const png = await (await navigator.clipboard.read()).find((it) => it.types.includes("image/png"))?.getType("image/png");
+  const png = await (
+    await navigator.clipboard.read()
+  )
+    .find((it) => it.types.includes("image/png"))
+    ?.getType("image/png");
   if (!png) return null;
   const reader = new FileReader();
   reader.readAsDataURL(png);

@@ -69,12 +69,15 @@ fn dropped(declared: &[String]) -> Result<Vec<Dropped>, String> {
 pub struct Release {
     x: Option<f64>,
     y: Option<f64>,
+    /// Only says whether the limits admit it.
+    #[serde(default)]
+    check: bool,
 }
 
 pub async fn drop_in(
     granted: Granted,
     RawQuery(query): RawQuery,
-    Query(Release { x, y }): Query<Release>,
+    Query(Release { x, y, check }): Query<Release>,
     body: Body,
 ) -> Result<Json<Value>, Refusal> {
     let pairs = form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes());
@@ -85,6 +88,9 @@ pub async fn drop_in(
         Ok(_) => return Err(granted.refuse(&intent, Code::Unsupported.because("a phone takes no drops")).await),
         Err(why) => return Err(granted.refuse(&intent, Code::InvalidAction.because(why)).await),
     };
+    if check {
+        return granted.check(&intent).await.map(|()| Json(json!({})));
+    }
     let folder = match surface {
         Surface::Computer => "~/Drops",
         Surface::Browser => "/tmp/drops",

@@ -50,7 +50,9 @@ async fn show(mut output: Outputs, viewer: &Viewer, window: &Window) {
             Ok(Output::Consumed(count)) => window.give_back(count),
             Ok(_) => {}
             Err(ending) => {
-                return viewer.tell(json!({"ended": {"code": ending.exit_code(), "message": ending.complaint()}})).await;
+                return viewer
+                    .tell(json!({"ended": {"code": ending.exit_code(), "message": ending.complaint()}}))
+                    .await;
             }
         }
     }
