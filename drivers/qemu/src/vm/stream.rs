@@ -3,7 +3,7 @@
 //! QEMU saves every page, and loading a page makes it private. With the pages that still equal the template left out, a
 //! hibernated machine is small and shares them again when it wakes.
 
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead, Read, Write};
 
 use anyhow::{Result, bail, ensure};
 
@@ -16,6 +16,8 @@ const RAM_SECTION_NAME: &[u8] = b"\x03ram\0\0\0\0";
 const LONGEST_PREAMBLE: usize = 4096;
 const SECTION_PART: u8 = 0x02;
 const SECTION_END: u8 = 0x03;
+/// From QEMU 10 on, one comes before the last section of RAM.
+const COMMAND: u8 = 0x08;
 const SECTION_FOOTER: u8 = 0x7e;
 /// The devices' state is far smaller, whatever the guest has done.
 const LONGEST_TAIL: u64 = 256 << 20;
@@ -27,6 +29,8 @@ mod flag {
     pub const PAGE: u64 = 0x08;
     pub const END: u64 = 0x10;
     pub const SAME_BLOCK: u64 = 0x20;
+    /// QEMU 8.1 writes it even with one channel.
+    pub const FLUSH: u64 = 0x200;
 }
 
 /// Copies a stream, without the pages of the guest's RAM for which `keep(offset, content)` is false.
@@ -41,6 +45,10 @@ pub fn filter(
         filter.records()?;
         let [footer, section @ ..] = filter.copy::<5>()?;
         ensure!(footer == SECTION_FOOTER, "a section of QEMU's saved state has no footer");
+        while filter.input.fill_buf()?.first() == Some(&COMMAND) {
+            let [_, _, _, length @ ..] = filter.copy::<5>()?;
+            io::copy(&mut filter.input.by_ref().take(u16::from_be_bytes(length).into()), &mut filter.output)?;
+        }
         if !matches!(filter.input.fill_buf()?.first(), Some(&(SECTION_PART | SECTION_END))) {
             break;
         }
@@ -102,6 +110,10 @@ impl<R: BufRead, W: Write, F: FnMut(u64, &[u8; PAGE]) -> io::Result<bool>> Filte
             }
             let (content, payload): (_, &[u8]) = match kind {
                 flag::END => return Ok(self.output.write_all(&word.to_be_bytes())?),
+                flag::FLUSH => {
+                    self.output.write_all(&word.to_be_bytes())?;
+                    continue;
+                }
                 flag::BLOCK_LIST => {
                     self.output.write_all(&word.to_be_bytes())?;
                     self.block_list(offset)?;
@@ -149,7 +161,9 @@ mod tests {
         let size = (256 * PAGE as u64).to_be_bytes();
         let list = ((256 * PAGE as u64) | flag::BLOCK_LIST).to_be_bytes();
         let start = b"QEVM\0\0\0\x03\x07\0\0\0\x07microvm\x01\0\0\0\x02\x03ram\0\0\0\0\0\0\0\x04";
-        let mut bytes = [&start[..], &list, b"\x03ram", &size, &[0; 8], &end, footer, b"\x03\0\0\0\x02"].concat();
+        let (flush, command) = (flag::FLUSH.to_be_bytes(), b"\x08\0\x0b\0\0");
+        let mut bytes =
+            [&start[..], &list, b"\x03ram", &size, &[0; 8], &flush, &end, footer, command, b"\x03\0\0\0\x02"].concat();
         for (index, &(in_ram, number, fill)) in pages.iter().enumerate() {
             let same = abbreviate && index > 0 && pages[index - 1].0 == in_ram;
             let flags = if fill == 0 { flag::ZERO } else { flag::PAGE } | if same { flag::SAME_BLOCK } else { 0 };
