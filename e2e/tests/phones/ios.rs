@@ -41,14 +41,13 @@ fn an_agent_asks_once_and_then_every_verb_works_in_points() {
     assert_mentions(&calls(&home), &["SimDeviceType.iPhone-16|com.apple.CoreSimulator.SimRuntime.iOS-18-2\n"]);
 
     phone.use_every_verb("com.example.shop.app", "com.example.shop");
-    phone.act("key", json!({"text": "command+shift+a"}));
+    assert_mentions(&phone.try_act("key", json!({"text": "command+shift+a"})).unwrap_err(), &["an iPad takes all"]);
     phone.act("type", json!({"text": "é ß 日本語 🙂"}));
     let sent = calls(&home);
     let expected = [
         r##"wda/keys {"value":["#a ~/b 5%s \"q\" $x;"]}"##,
         r#"wda/keys {"value":["é ß 日本語 🙂"]}"#,
-        r#"{"key":"XCUIKeyboardKeyDelete","modifierFlags":0}"#,
-        r#"{"key":"a","modifierFlags":18}"#,
+        r#"wda/keys {"value":["\b"#,
         "openurl|https://127.0.0.1/?a=1&b='2'\n",
         "wda/homescreen {}\nwda/lock {}\nwda/unlock {}\nterminate|com.example.shop\nuninstall|com.example.shop\n",
     ];
@@ -85,6 +84,8 @@ fn the_session_the_agent_and_the_simulator_come_back_and_only_our_own_are_ever_r
     let home = with_xcode();
     assert_mentions(&home.rigctl("open ios --device Pixel").fails_with(1), &["no device type Pixel", "iPhone 16 Pro"]);
     home.command(&["open", "ios", "--name", "sim", "--device", "iPad Air"]).run().ok();
+    Screen::new(&home, "sim").act("key", json!({"text": "command+shift+a"}));
+    assert_mentions(&fs::read_to_string(home.folder().join("calls")).unwrap(), &[r#"{"key":"a","modifierFlags":18}"#]);
     let (screen, name) = (Screen::new(&home, "sim"), simulators(&home).remove(0));
     let (device, tap) = (home.folder().join("devices").join(&name), json!({"coordinate": [1, 2]}));
     let agent = || fs::read_to_string(device.join("pid")).ok()?.parse::<u32>().ok();

@@ -105,7 +105,10 @@ impl Device for Android {
         // The last keeper may not have let go of the folder yet.
         Keeper::stop_in(&self.folder, Stop::Now).await?;
         let program = self.sdk.emulator.clone().context(sdk::NO_EMULATOR)?;
-        Ok(Some(Keeper::launch_unconfined(&self.folder, Launch::plain(program, arguments)).await?.pid))
+        // It is killed, so its disks' overlays must lie where they go with the rig.
+        let own_folder = [format!("ANDROID_TMP={}", self.folder.display()), program.display().to_string()];
+        let launch = Launch::plain("/usr/bin/env".into(), own_folder.into_iter().chain(arguments).collect());
+        Ok(Some(Keeper::launch_unconfined(&self.folder, launch).await?.pid))
     }
 
     async fn check(&self) -> Health {

@@ -17,7 +17,7 @@ use rigs_driver::Id;
 use rigs_images::{Cache, Report};
 use rigs_keeper::{Keeper, Launch, Stop};
 use rigs_protocol::picture::Size;
-use rigs_verbs::error::Result;
+use rigs_verbs::error::{Fault, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
@@ -124,6 +124,17 @@ impl Simulator {
     }
 }
 
+/// An iPhone ignores the keys of a hardware keyboard, so these are typed.
+fn typed_by(key: &str) -> Option<&str> {
+    match key.strip_prefix("XCUIKeyboardKey") {
+        None => Some(key),
+        Some("Return") => Some("\n"),
+        Some("Tab") => Some("\t"),
+        Some("Delete") => Some("\u{8}\u{7f}"),
+        Some(_) => None,
+    }
+}
+
 #[async_trait]
 impl Device for Simulator {
     async fn start(&self, report: &Report) -> anyhow::Result<Option<u32>> {
@@ -184,6 +195,14 @@ impl Device for Simulator {
             Input::Tap(at) => self.touch([at; 2], TAP).await.map(drop),
             Input::Stroke(path, time) => self.touch(path, time).await.map(drop),
             Input::Text(text) => agent.in_session("wda/keys", Some(&json!({"value": [text]}))).await.map(drop),
+            Input::Key(key, flags) if !self.choice.device_type.contains("iPad") => {
+                let text = typed_by(key).filter(|_| flags == 0).ok_or_else(|| {
+                    Fault::Unsupported.because(
+                        "an iPhone takes only enter, backspace, tab and plain characters; an iPad takes all keys",
+                    )
+                })?;
+                self.take(Input::Text(text)).await
+            }
             Input::Key(key, flags) => {
                 let keys = json!({"keys": [{"key": key, "modifierFlags": flags}]});
                 // Element 0 is the app in front.
