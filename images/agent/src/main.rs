@@ -26,6 +26,7 @@ mod storage;
 mod surface;
 mod tree;
 mod worktree;
+mod writeback;
 
 use std::io;
 use std::process::ExitCode;

@@ -22,6 +22,7 @@ use crate::reaper::Reaper;
 use crate::spawn::{Failure, Program, spawn};
 use crate::tree::{Forest, Tree};
 use crate::worktree::Worktree;
+use crate::writeback::Writeback;
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// How long a command may tidy up after SIGTERM. git, for one, removes its lock files.
@@ -38,6 +39,7 @@ pub struct Processes {
     pub accounts: Accounts,
     pub background: Background,
     pub worktree: Worktree,
+    pub writeback: Rc<Writeback>,
     pub null: File,
     pub last_start: watch::Sender<Instant>,
     reaper: Reaper,
@@ -50,7 +52,8 @@ impl Processes {
         Ok(Self {
             accounts: Accounts::default(),
             background: Background::default(),
-            worktree: Worktree::start(),
+            worktree: Worktree::find(),
+            writeback: Writeback::start(),
             null: File::open("/dev/null")?,
             last_start: watch::Sender::new(Instant::now()),
             reaper: Reaper::start()?,

@@ -55,7 +55,9 @@ async fn request(agent: Rc<Agent>, stream: mux::Stream) -> io::Result<()> {
     let mut frames = Frames::new(reader, frame::TO_GUEST);
     let outcome = match frames.next().await?.parse()? {
         Request::Exec(command) => {
-            return (exec::run(&agent.processes, command, frames, writer).await, agent.processes.worktree.secure()).0;
+            let outcome = exec::run(&agent.processes, command, frames, writer).await;
+            agent.processes.writeback.after_a_command(agent.processes.worktree.folder().is_some());
+            return outcome;
         }
         Request::MakeWorktree(name) => {
             let account = agent.processes.accounts.find(None).map_err(anyhow::Error::msg);

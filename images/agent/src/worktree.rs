@@ -5,11 +5,8 @@ use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use tokio::sync::Notify;
-use tokio::task::{spawn_blocking, spawn_local};
 
 use crate::account::Account;
 
@@ -20,35 +17,16 @@ const DROPS: &str = "drops";
 
 pub struct Worktree {
     folder: RefCell<Option<String>>,
-    changed: Rc<Notify>,
 }
 
 impl Worktree {
-    pub fn start() -> Self {
-        let changed = Rc::new(Notify::new());
-        let changes = changed.clone();
-        spawn_local(async move {
-            loop {
-                changes.notified().await;
-                let _ = spawn_blocking(rustix::fs::sync).await;
-            }
-        });
-        Self {
-            folder: fs::read_link(LINK).ok().and_then(|path| path.into_os_string().into_string().ok()).into(),
-            changed,
-        }
+    pub fn find() -> Self {
+        Self { folder: fs::read_link(LINK).ok().and_then(|path| path.into_os_string().into_string().ok()).into() }
     }
 
     /// `None` also once the rig has deleted it.
     pub fn folder(&self) -> Option<String> {
         self.folder.borrow().clone().filter(|folder| Path::new(folder).is_dir())
-    }
-
-    /// Starts writing to the disk what a command has left in memory, so that a crash does not take it.
-    pub fn secure(&self) {
-        if self.folder.borrow().is_some() {
-            self.changed.notify_one();
-        }
     }
 
     /// A new folder in the account's home, with this name or the nearest that is plain and free.
