@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 pub enum Code {
     InvalidAction,
     Denied,
+    /// Denied for now.
+    OverTheRate,
     /// A person has been asked and has not answered yet.
     ApprovalPending,
     ControlHeld,
@@ -33,6 +35,7 @@ impl Code {
         match self {
             Self::InvalidAction => ("invalidAction", StatusCode::BAD_REQUEST),
             Self::Denied => ("denied", StatusCode::FORBIDDEN),
+            Self::OverTheRate => ("denied", StatusCode::TOO_MANY_REQUESTS),
             Self::ApprovalPending => ("approvalPending", StatusCode::FORBIDDEN),
             Self::ControlHeld => ("controlHeld", StatusCode::LOCKED),
             Self::NotFound => ("notFound", StatusCode::NOT_FOUND),

@@ -45,6 +45,16 @@ impl ServerHandler for Server {
             .with_instructions(tools::instructions())
     }
 
+    /// Clients ask for this when they connect. All that is logged is a takeover, which is always worth telling.
+    #[expect(deprecated, reason = "it comes with the capability")]
+    async fn set_level(
+        &self,
+        _: rmcp::model::SetLevelRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        Ok(())
+    }
+
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,

@@ -48,7 +48,7 @@ pub fn all() -> Vec<Tool> {
     let closed_world = || ToolAnnotations::new().open_world(false);
     let rig = Map::from_iter([("rig".to_owned(), json!({"type": "string"}))]);
     vec![
-        surface::<Terminal>("Use this conversation's Linux VM: by default Debian, with sudo. Its network reaches only allowed hosts.", &[]),
+        surface::<Terminal>("Use this conversation's Linux VM: by default Debian with git, gcc and Python; for more, sudo apt-get update and install. Its network reaches only allowed hosts.", &[]),
         surface::<Browser>(
             "Use this conversation's browser. engine: chromium (default), firefox or webkit. localhost is the terminal. \
              A target is a ref, a CSS selector or a screenshot's coordinate; it is awaited for timeout seconds.",

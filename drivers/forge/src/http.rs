@@ -19,6 +19,7 @@ use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
 /// Some forges serve git only to a client that starts its name like this.
 const AGENT: HeaderValue = HeaderValue::from_static("git/2 rigs");
+const LFS_AGENT: HeaderValue = HeaderValue::from_static("git-lfs/3 rigs");
 
 pub type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -56,7 +57,8 @@ pub async fn send(gate: &Gate, reach: &impl Reach, mut request: Request<Body>) -
         uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 }),
     );
     let authority = uri.port().map_or(name.to_owned(), |port| format!("{name}:{port}"));
-    request.headers_mut().extend([(HOST, authority.try_into()?), (USER_AGENT, AGENT)]);
+    let agent = if uri.path().contains("/lfs/") { LFS_AGENT } else { AGENT };
+    request.headers_mut().extend([(HOST, authority.try_into()?), (USER_AGENT, agent)]);
     *request.uri_mut() = uri.path_and_query().map_or("/", |path| path.as_str()).parse()?;
 
     let route = reach(&host, port)?;

@@ -44,7 +44,8 @@ impl Login {
 
     fn basic(&self) -> Option<String> {
         let Ok(UsernamePassword(user, password)) = &self.credential else { return None };
-        Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+        // Some helpers answer for a registry that they do not know, with nothing.
+        (!password.is_empty()).then(|| format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
     }
 
     /// The `Authorization` that answers a `WWW-Authenticate`.

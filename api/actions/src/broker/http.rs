@@ -68,6 +68,7 @@ pub fn relayed(answer: Response<Incoming>, remote: &Remote) -> Result<Response<B
             remote.host,
             answer.status()
         ))),
+        StatusCode::TOO_MANY_REQUESTS => Err(Code::OverTheRate.because(format!("{} asks for a pause", remote.host))),
         status if !status.is_success() => Err(Code::Failed.because(format!("{} answered {status}", remote.host))),
         _ => {
             let headers = only(answer.headers(), &[CONTENT_TYPE, CONTENT_ENCODING, CONTENT_LENGTH]);
@@ -105,15 +106,22 @@ impl Broker {
         }
         let is_lfs = request.uri().path().contains("/info/lfs/");
         self.route(request).await.unwrap_or_else(|Refusal { code, message, .. }| {
-            let status = if code == Code::NotFound { StatusCode::NOT_FOUND } else { StatusCode::FORBIDDEN };
-            match is_lfs {
+            let status = match code {
+                Code::NotFound => StatusCode::NOT_FOUND,
+                // git-lfs then waits and tries again. git would only hide the message.
+                Code::OverTheRate if is_lfs => StatusCode::TOO_MANY_REQUESTS,
+                _ => StatusCode::FORBIDDEN,
+            };
+            let mut refusal = match is_lfs {
                 true => response(
                     status,
                     super::lfs::TYPE,
                     serde_json::json!({"message": format!("rigs: {message}")}).to_string(),
                 ),
                 false => response(status, "text/plain", format!("rigs: {message}\n")),
-            }
+            };
+            refusal.headers_mut().extend((code == Code::OverTheRate).then(|| (http::header::RETRY_AFTER, 30.into())));
+            refusal
         })
     }
 

@@ -111,7 +111,7 @@ impl Broker {
     ) -> Result<T, Refusal> {
         let within_rate = self.rate.lock().unwrap().take(Instant::now());
         let outcome = async {
-            within_rate.map_err(|_| Code::Denied.because(rules::OVER_THE_RATE))?;
+            within_rate.map_err(|_| Code::OverTheRate.because(rules::OVER_THE_RATE))?;
             rules::check_right(operation, &standing.rig.opener()).map_err(|why| Code::Denied.because(why))?;
             let host =
                 Host::parse(&remote.host).ok_or_else(|| Code::Denied.because("the remote's host is not valid"))?;
