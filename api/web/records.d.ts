@@ -40,6 +40,7 @@ type Rig = Stored<
     closeReason: string | null;
     id: string;
     host: string;
+    hostUid: string;
     emulated: boolean;
     expiresAt: string | null;
     controlledBy: string | null;

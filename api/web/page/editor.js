@@ -85,7 +85,7 @@ function Editor({ workspace, start, base, close }) {
         />
       </div>
       <div class="verdict" aria-live="polite">
-        ${plan?.faults.map(({ line, message }) => html`<p class="fault">${line && html`<button class="link" onClick=${() => select(line)}>Line ${line}</button>: `}${message}</p>`)}
+        ${plan?.faults.map(({ line, message }) => html`<p class="fault">${line && html`<button class="link" onClick=${() => select(line)}>Line ${line}</button>:`} ${message}</p>`)}
         ${plan?.steps.map((step) => html`<${Diff} step=${step} />`)}
       </div>
     </div>

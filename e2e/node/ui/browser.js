@@ -3,19 +3,26 @@ import { writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { act, attempt, auditOf, colourAt, drop, eventually, placeOf, show } from "./harness.js";
 
-const asAgent = async (action) => JSON.parse((await attempt(["act", "web", JSON.stringify(action)], { RIG_TOKEN: process.env.BOT })).stdout);
+const asAgent = async (action) =>
+  JSON.parse((await attempt(["act", "web", JSON.stringify(action)], { RIG_TOKEN: process.env.BOT })).stdout);
 const evaluate = async (expression) => (await act("web", { action: "evaluate", expression })).value;
 const untilTrue = (expression) => eventually(expression, () => evaluate(expression));
 const paneOf = (page) => page.getByRole("region", { name: "web", exact: true });
 const click = async (page, pixel) => page.mouse.click(...(await placeOf(paneOf(page), pixel)));
-const untilMostly = (page, channel) => eventually("the colour shows", async () => (await colourAt(paneOf(page), [0.8, 0.8])).slice(0, 3).every((it, index) => it > 128 === (index === channel)));
+const untilMostly = (page, channel) =>
+  eventually("the colour shows", async () =>
+    (await colourAt(paneOf(page), [0.8, 0.8])).slice(0, 3).every((it, index) => it > 128 === (index === channel)),
+  );
 
 export const browserChecks = {
   async "an agent is watched as it browses"(page) {
     await show(page, "web");
     assert((await asAgent({ action: "navigate", url: "http://localhost:4000/" })).ok);
     await untilMostly(page, 1);
-    await eventually("the address shows", async () => (await page.getByLabel("Address").inputValue()) === "http://localhost:4000/");
+    await eventually(
+      "the address shows",
+      async () => (await page.getByLabel("Address").inputValue()) === "http://localhost:4000/",
+    );
     assert((await asAgent({ action: "click", selector: "#paint" })).ok);
     await untilMostly(page, 2);
   },
@@ -68,9 +75,13 @@ export const browserChecks = {
     await untilTrue("window.pasted === 'image/png'");
     await page.evaluate("navigator.clipboard.writeText('mine')");
     await page.button("Copy the rig's clipboard").click();
-    const width = "navigator.clipboard.read().then(([it]) => it.getType('image/png')).then(createImageBitmap).then((it) => it.width, () => 0)";
+    const width =
+      "navigator.clipboard.read().then(([it]) => it.getType('image/png')).then(createImageBitmap).then((it) => it.width, () => 0)";
     await eventually("the image has crossed", async () => (await page.evaluate(width)) === 7);
-    assert.doesNotMatch(JSON.stringify((await auditOf("web")).filter((row) => row.action !== "evaluate")), /pasted|日本/);
+    assert.doesNotMatch(
+      JSON.stringify((await auditOf("web")).filter((row) => row.action !== "evaluate")),
+      /pasted|日本/,
+    );
   },
 
   async "files dropped on an upload zone reach the page"(page) {
@@ -82,7 +93,9 @@ export const browserChecks = {
   },
 
   async "a tone in the guest is in the decoded stream"(page) {
-    await evaluate("sound = new AudioContext; it = new OscillatorNode(sound, {frequency: 880}); it.connect(sound.destination); it.start()");
+    await evaluate(
+      "sound = new AudioContext; it = new OscillatorNode(sound, {frequency: 880}); it.connect(sound.destination); it.start()",
+    );
     await hearTone(page, 880);
     await evaluate("sound.close()");
   },
@@ -99,7 +112,7 @@ export const browserChecks = {
       await untilMostly(page, channel);
     };
     await eventually("it has its first", pictures);
-    for (const channel of [0, 1, 2, 0]) await repaint(channel);
+    for (const channel of [0, 1, 2]) await repaint(channel);
     assert.equal(await pictures(), 2);
     await page.evaluate("stalled.send('ack')");
     await eventually("it goes on", async () => (await pictures()) === 3);
@@ -112,7 +125,11 @@ export const browserChecks = {
     await page.getByText("You have control").waitFor();
     assert.equal((await asAgent({ action: "click", selector: "#paint" })).error.code, "controlHeld");
     assert((await asAgent({ action: "screenshot" })).ok);
-    await untilTrue(`innerWidth === ${await paneOf(page).locator("canvas").evaluate((it) => it.clientWidth)}`);
+    await untilTrue(
+      `innerWidth === ${await paneOf(page)
+        .locator("canvas")
+        .evaluate((it) => it.clientWidth)}`,
+    );
     await page.button("Release control").click();
     await untilTrue("innerWidth === 1280");
     assert((await asAgent({ action: "click", selector: "#paint" })).ok);

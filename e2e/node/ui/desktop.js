@@ -2,15 +2,19 @@ import assert from "node:assert/strict";
 import { readFile, writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { hearTone } from "./browser.js";
-import { act, drop, eventually, placeOf, rigctl, sh, show } from "./harness.js";
+import { act, auditOf, drop, eventually, placeOf, rigctl, sh, show } from "./harness.js";
 
-const TONE = "import math, struct, sys\nsys.stdout.buffer.write(b''.join(struct.pack('<h', int(9000 * math.sin(i * math.tau / 100))) for i in range(100)) * 441 * 600)";
+const TONE =
+  "import math, struct, sys\nsys.stdout.buffer.write(b''.join(struct.pack('<h', int(9000 * math.sin(i * math.tau / 100))) for i in range(100)) * 441 * 600)";
 const paneOf = (page) => page.getByRole("region", { name: "desk", exact: true });
 
 /** Resolves with its window's top left corner. */
 async function launch(program, ...argv) {
   await act("desk", { action: "launch", argv: [program, ...argv] });
-  const find = async () => (await act("desk", { action: "windows" })).windows.find((it) => it.active && it.program.toLowerCase().includes(program));
+  const find = async () =>
+    (await act("desk", { action: "windows" })).windows.find(
+      (it) => it.active && it.program.toLowerCase().includes(program),
+    );
   return (await eventually(`${program} is up`, find)).region.slice(0, 2);
 }
 
@@ -30,11 +34,21 @@ export const desktopChecks = {
     await page.keyboard.type("Grüße 日");
     await page.evaluate("navigator.clipboard.writeText(', pasted')");
     await page.keyboard.press("Control+v");
-    await eventually("it has been copied", async () => {
-      await page.getByLabel("Keys for desk").press("Control+a");
-      await page.keyboard.press("Control+c");
-      return (await page.evaluate("navigator.clipboard.readText()")) === "Grüße 日, pasted";
-    });
+    await page.keyboard.type("!");
+    await eventually(
+      "all has arrived",
+      async () =>
+        (await auditOf("desk")).at(-1).action === "type" &&
+        (await auditOf("desk")).some((row) => row.action === "clipboard_write"),
+    );
+    await act("desk", { action: "screenshot" });
+    await page.keyboard.press("Control+a");
+    await page.keyboard.press("Control+c");
+    await eventually("it has crossed", async () =>
+      (await page.evaluate("navigator.clipboard.readText()")).startsWith("Grüße"),
+    );
+    // The program fetches a paste when it gets round to it.
+    assert.match(await page.evaluate("navigator.clipboard.readText()"), /^Grüße 日(, pasted!|!, pasted)$/);
   },
 
   async "a dropped file is on the desktop's clipboard, and comes out only as a download"(page) {
@@ -56,9 +70,13 @@ export const desktopChecks = {
       await act("desk", { action: "wait", duration: 0.5 });
       await page.mouse.move(...start);
       await page.mouse.down();
-      for (const step of [20, 40, 60]) await page.mouse.move(start[0] + step, start[1] + step).then(() => act("desk", { action: "screenshot" }));
+      for (const step of [20, 40, 60])
+        await page.mouse.move(start[0] + step, start[1] + step).then(() => act("desk", { action: "screenshot" }));
       await page.mouse.move(100, 600);
-      const isNoticed = await dialog.waitFor({ timeout: 10_000 }).then(() => true, () => false);
+      const isNoticed = await dialog.waitFor({ timeout: 10_000 }).then(
+        () => true,
+        () => false,
+      );
       await page.mouse.up();
       return isNoticed;
     });

@@ -23,7 +23,8 @@ export async function rigctl(...argv) {
 export const sh = (rig, script) => rigctl("exec", rig, "--", "sh", "-c", script);
 export const record = async (kind, name) => JSON.parse(await rigctl("get", kind, name, "-o", "json"));
 export const act = async (rig, action) => JSON.parse(await rigctl("act", rig, JSON.stringify(action)));
-export const auditOf = async (rig) => (await rigctl("audit", rig, "-o", "json")).split("\n").map((it) => JSON.parse(it));
+export const auditOf = async (rig) =>
+  (await rigctl("audit", rig, "-o", "json")).split("\n").map((it) => JSON.parse(it));
 
 export async function eventually(what, probe) {
   for (const began = Date.now(); Date.now() - began < PATIENCE; await setTimeout(100)) {
@@ -46,7 +47,10 @@ export async function logIn(browser, env = {}) {
   const page = await (await browser.newContext({ viewport: { width: 1440, height: 860 }, permissions })).newPage();
   const complaints = [];
   page.setDefaultTimeout(PATIENCE);
-  page.on("pageerror", (error) => /^(Type|Reference|Range|Syntax)Error/.test(error.name) && complaints.push(error.stack));
+  page.on(
+    "pageerror",
+    (error) => /^(Type|Reference|Range|Syntax)Error/.test(error.name) && complaints.push(error.stack),
+  );
   page.on("console", (it) => /Content Security Policy|Trusted/.test(it.text()) && complaints.push(it.text()));
   page.on("request", (it) => it.url().includes(origin) || complaints.push(it.url()));
   await page.goto(link);
@@ -77,7 +81,12 @@ export const placeOf = (pane, pixel, display = [1280, 800]) =>
 
 /** Red, green and blue at a share of the picture's width and height. */
 export const colourAt = (pane, spot) =>
-  pane.locator("canvas").evaluate((canvas, [x, y]) => [...canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data], spot);
+  pane
+    .locator("canvas")
+    .evaluate(
+      (canvas, [x, y]) => [...canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data],
+      spot,
+    );
 
 /** As the system's file manager would. */
 export async function drop(page, [x, y], files) {

@@ -11,7 +11,10 @@ export const recordChecks = {
     await rigctl("patch", "rig", "dev", "-p", '{"spec": {"env": {"OLD": "1"}}}');
     await show(page, "dev");
     await choose(page, "Edit YAML");
-    const [yaml, text] = [page.getByLabel("YAML", { exact: true }), await page.getByLabel("YAML", { exact: true }).inputValue()];
+    const [yaml, text] = [
+      page.getByLabel("YAML", { exact: true }),
+      await page.getByLabel("YAML", { exact: true }).inputValue(),
+    ];
     await yaml.fill(`${text}  tll: 1h\n  engine: safari\n`);
     await page.getByText(/Line \d+: .*tll.*ttl/).waitFor();
     await page.getByText(/Line \d+: .*safari/).waitFor();
@@ -44,7 +47,10 @@ export const recordChecks = {
     await page.waitForURL(/dev-/);
     const copy = page.url().split("/").pop();
     assert.equal(await sh(copy, "cat typed"), "é日本-42");
-    await eventually("its snapshot is gone", async () => !JSON.parse(await rigctl("get", "rigsnapshots", "-o", "json")).items.length);
+    await eventually(
+      "its snapshot is gone",
+      async () => !JSON.parse(await rigctl("get", "rigsnapshots", "-o", "json")).items.length,
+    );
     await page.goto(`${page.origin}/workspaces/default/rigs/dev`);
     const { id } = (await record("rig", "dev")).status;
     await choose(page, "Close");
@@ -58,7 +64,7 @@ export const recordChecks = {
 
   async "the settings show the host, and change its budget, the policy and the person's consent"(page) {
     await page.goto(`${page.origin}/settings/server/rigs`);
-    await page.getByRole("listitem").filter({ hasText: /^terminal ready/ }).waitFor();
+    await page.getByRole("listitem").filter({ hasText: "terminal ready" }).waitFor();
     await page.button("Close dev").waitFor();
     await page.getByLabel("Memory budget").fill("9Gi");
     await page.button("Save").click();

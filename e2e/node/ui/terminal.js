@@ -76,7 +76,10 @@ export const terminalChecks = {
       const socket = new WebSocket(`${origin.replace("http", "ws")}/ui/streams`, "rigs");
       return {
         socket: await new Promise((end) => (socket.onopen = socket.onerror = (event) => end(event.type))),
-        fetch: await fetch(`${origin}/v1/whoami`, { credentials: "include" }).then((it) => it.status, () => "blocked"),
+        fetch: await fetch(`${origin}/v1/whoami`, { credentials: "include" }).then(
+          (it) => it.status,
+          () => "blocked",
+        ),
         held: [document.cookie, localStorage.length, opener, document.referrer],
       };
     }, page.origin);
@@ -102,7 +105,9 @@ export const terminalChecks = {
   },
 
   async "another person only watches while one has control, and is logged out when revoked"(page) {
-    const ann = await logIn(page.context().browser(), { RIG_TOKEN: await rigctl("token", "create", "ann", "--role", "member") });
+    const ann = await logIn(page.context().browser(), {
+      RIG_TOKEN: await rigctl("token", "create", "ann", "--role", "member"),
+    });
     await show(ann, "dev");
     await ann.button("Take control").click();
     await page.getByText("View only: ann has control").waitFor();

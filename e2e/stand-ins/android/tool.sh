@@ -17,6 +17,7 @@ case "$name $1" in
         echo "UI hierchary dumped to: $2"
     fi
     ;;
+"input "*) [ ! -e other.png ] || { ln -f screen.png last.png && mv other.png screen.png && mv last.png other.png; } ;;
 "pm install") head -c "$5" >installed && echo Success ;;
 "pm clear") echo Success ;;
 "pm uninstall") if rm installed 2>/dev/null; then echo Success; else echo 'Failure [not installed for 0]' && exit 1; fi ;;

@@ -10,6 +10,7 @@ use axum::response::Response;
 use futures::StreamExt;
 use rigs_access::Principal;
 use rigs_crds::Surface;
+use rigs_protocol::clip::Clip;
 use rigs_protocol::picture::Size;
 use rigs_verbs::gesture::Gesture;
 use rigs_verbs::{Effect, Verbs};
@@ -45,7 +46,7 @@ enum Wish {
     Size(Size),
     Sound(bool),
     Input(Value),
-    /// The same, but answered with whether it changed the clipboard.
+    /// The same, but followed by word of whether it changed the clipboard.
     Copy(Value),
 }
 
@@ -55,6 +56,7 @@ struct View {
     viewer: Arc<Viewer>,
     bounds: watch::Sender<Size>,
     is_audible: watch::Sender<bool>,
+    before_copying: watch::Sender<Clip>,
     drawn: Notify,
 }
 
@@ -83,8 +85,18 @@ pub async fn serve(
     socket::accept(upgrade, &who.clone(), PICTURES_IN_FLIGHT, async move |viewer| {
         let pass = door.pass(&who, &Target::Named(named), &Intent::plain("watch", Effect::Observes), PATIENCE).await?;
         let (bounds, is_audible) = (watch::Sender::new(window.bounds()), watch::Sender::new(false));
-        let view = View { door, pass: pass.into(), viewer, bounds, is_audible, drawn: Notify::new() };
+        let view = View {
+            door,
+            pass: pass.into(),
+            viewer,
+            bounds,
+            is_audible,
+            before_copying: Default::default(),
+            drawn: Notify::new(),
+        };
         tokio::select! {
+            biased;
+            ended = view.report_copies() => ended,
             ended = view.show() => ended,
             ended = view.obey() => ended,
             ended = view.show_chrome(), if view.pass.rig.spec.surface == Surface::Browser => ended,
@@ -139,11 +151,11 @@ impl View {
                     self.is_audible.send_replace(is_audible);
                     continue;
                 }
-                Wish::Input(sent) => self.follow(&sent, &mut pressed).await.map(|()| json!({})),
-                Wish::Copy(sent) => self.copy(&sent, &mut pressed).await.map(|it| json!({"hasCopied": it})),
+                Wish::Input(sent) => self.follow(&sent, &mut pressed).await,
+                Wish::Copy(sent) => self.copy(&sent, &mut pressed).await,
             };
             let refused = |it: Refusal| json!({"error": {"code": it.code.describe().0, "message": it.for_a_person()}});
-            self.viewer.tell(json!({"done": answer.unwrap_or_else(refused)})).await;
+            self.viewer.tell(json!({"done": answer.map_or_else(refused, |()| json!({}))})).await;
         }
         Ok(())
     }
@@ -160,16 +172,32 @@ impl View {
         Screen::of(&pass).await?.follow(&gesture).await
     }
 
-    /// The content stays here: it leaves only by its own route, once the person has agreed.
-    async fn copy(&self, sent: &Value, pressed: &mut Pressed) -> Result<bool, Refusal> {
-        let screen = Screen::of(&self.pass).await?;
-        let before = timeout(FOR_A_CLIPBOARD, screen.clipboard()).await.ok().and_then(Result::ok);
+    async fn copy(&self, sent: &Value, pressed: &mut Pressed) -> Result<(), Refusal> {
+        let before = timeout(FOR_A_CLIPBOARD, Screen::of(&self.pass).await?.clipboard()).await;
         self.follow(sent, pressed).await?;
+        self.before_copying.send_replace(before.ok().and_then(Result::ok).unwrap_or_default());
+        Ok(())
+    }
+
+    /// Beside the gestures, since Control+c is often no copy at all. The content stays here until the person agrees.
+    async fn report_copies(&self) -> Result<(), Refusal> {
+        let mut copies = self.before_copying.subscribe();
+        while copies.changed().await.is_ok() {
+            let before = copies.borrow_and_update().clone();
+            match self.has_copied(&before).await {
+                Ok(has_copied) => self.viewer.tell(json!({"copied": has_copied})).await,
+                Err(refusal) => self.viewer.refuse(&refusal).await,
+            }
+        }
+        Ok(())
+    }
+
+    async fn has_copied(&self, before: &Clip) -> Result<bool, Refusal> {
         for pause in FOR_A_COPY {
             sleep(pause).await;
-            let now = screen.clipboard().await?;
-            if before.as_ref() != Some(&now) {
-                return Ok(now != Default::default());
+            match Screen::of(&self.pass).await?.clipboard().await? {
+                now if now == *before => {}
+                now => return Ok(now != Clip::Empty),
             }
         }
         Ok(false)

@@ -3,7 +3,23 @@
 import htm from "htm";
 import { h } from "preact";
 
-export const html = htm.bind(h);
+const build = htm.bind(h);
+/** @type {WeakMap<TemplateStringsArray, any>} */
+const unwrapped = new WeakMap();
+
+/** A line break is a space, as in HTML and as the formatter assumes. htm would drop it. @param {TemplateStringsArray} parts @param {unknown[]} values */
+export function html(parts, ...values) {
+  if (!unwrapped.has(parts))
+    unwrapped.set(
+      parts,
+      parts
+        .join("\0")
+        .trim()
+        .replace(/\s*\n\s*/g, " ")
+        .split("\0"),
+    );
+  return build(unwrapped.get(parts), ...values);
+}
 
 /** @typedef {import("preact").ComponentChildren} Children */
 

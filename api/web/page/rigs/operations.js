@@ -67,10 +67,12 @@ export async function retry(rig) {
 /** Its snapshot lasts until the copy is open, or else goes with the copy. @param {Rig} rig */
 export async function fork(rig) {
   const { name, namespace, labels } = rig.metadata;
+  // In a fleet, its worktree is a folder of the original's host.
+  const annotations = rig.status?.hostUid ? { "rigs.dev/host": rig.status.host } : undefined;
   const [copyName, fromSnapshot] = [freshName(name), freshName(`${name}-fork`)];
   const copy = await open(
     namespace,
-    { name: copyName, labels },
+    { name: copyName, labels, annotations },
     { ...rig.spec, fromSnapshot, state: undefined, setup: undefined },
   );
   const snapshot = await create("rigsnapshots", namespace, {

@@ -29,6 +29,8 @@ export class Link {
   trouble = new Cell("Connecting…");
   chrome = new Cell(/** @type {Chrome | null} */ (null));
   speaker = new Speaker();
+  /** After a gesture of the kind "copy". @type {(hasChanged: boolean) => void} */
+  onCopied = () => {};
   /** @type {WebSocket | undefined} */
   #socket;
   /** The first has been sent. @type {Queued[]} */
@@ -58,8 +60,9 @@ export class Link {
       };
       socket.onmessage = ({ data }) => {
         if (typeof data !== "string") return ((failures = 0), this.#take(data, socket));
-        const { chrome, done, refused } = JSON.parse(data);
+        const { chrome, copied, done, refused } = JSON.parse(data);
         if (chrome) this.chrome.set({ ...(chrome.tab === this.chrome.value?.tab && this.chrome.value), ...chrome });
+        if (copied !== undefined) this.onCopied(copied);
         if (done) (this.#queue.shift()?.settle(done), this.#sendFirst());
         if (refused) this.trouble.value ? (why = refused.message) : complain(refused.message);
       };
@@ -107,15 +110,14 @@ export class Link {
 
   /**
    * Gestures that wait are merged, so a slow guest falls no further behind.
-   * @param {Gesture} gesture @param {Queued["kind"]} [kind] @returns {Promise<{hasCopied?: boolean}>}
+   * @param {Gesture} gesture @param {Queued["kind"]} [kind]
    */
   async make(gesture, kind = "input") {
-    if (this.#queue.length > 1 && merge(this.#queue[this.#queue.length - 1].gesture, gesture)) return {};
+    if (this.#queue.length > 1 && merge(this.#queue[this.#queue.length - 1].gesture, gesture)) return;
     const answer = await new Promise(
       (settle) => this.#queue.push({ kind, gesture, settle }) === 1 && this.#sendFirst(),
     );
     if (answer.error) throw new Refusal(answer.error.message, answer.error.code);
-    return answer;
   }
 
   /** @param {Pair} size */

@@ -3,7 +3,7 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { act } from "../core/api.js";
 import { useCell } from "../core/cell.js";
-import { tell } from "../core/overlays.js";
+import { complain, tell } from "../core/overlays.js";
 import { IconButton, html } from "../core/widgets.js";
 import { canDrive, hasControl, isPhone } from "../rigs/operations.js";
 import { copyOut, dragOut, pasteIn } from "../transfer/clipboard.js";
@@ -32,18 +32,26 @@ const sizeOf = ({ clientWidth, clientHeight }, scale = 1) => [
 function followInput(current, link, field) {
   const { surface } = current().spec;
   const hands = isPhone(current()) ? handsFor(current(), link.canvas) : link.make.bind(link);
-  const make = async (/** @type {Gesture} */ gesture) => {
+  const makeNow = async (/** @type {Gesture} */ gesture) => {
     if (canDrive(current())) return hands(gesture);
     if (gesture.action !== "mouse_move") tell(`${current().status?.controlledBy} has control, so you can only watch.`);
   };
-  const copy = async (/** @type {string} */ chord) => {
+  // A paste travels by its own route, and what follows it must not overtake it.
+  let pasted = /** @type {Promise<unknown>} */ (Promise.resolve());
+  const make = (/** @type {Gesture} */ gesture) => pasted.then(() => makeNow(gesture));
+  const paste = (/** @type {DataTransfer} */ data, /** @type {string} */ chord) => {
+    const content = { text: data.getData("text/plain"), files: [...data.files] };
+    pasted = pasted.then(() => pasteIn(current(), content, chord, makeNow)).catch(complain);
+  };
+  const copy = (/** @type {string} */ chord) => {
     if (isPhone(current()) || !canDrive(current())) return surface !== "android" && copyOut(current());
     // In a desktop's terminal, Control+c would interrupt.
     const text = IS_MAC && surface === "computer" && chord === "Control+c" ? "Control+Insert" : chord;
-    // A person who means to copy is not second-guessed by whether the guest had that text already.
-    if ((await link.make({ action: "key", text }, "copy")).hasCopied || IS_MAC) await copyOut(current());
+    return pasted.then(() => link.make({ action: "key", text }, "copy"));
   };
-  followKeyboard(field, { make, copy, paste: (data, chord) => pasteIn(current(), data, chord, make) });
+  // ⌘C means nothing but copy, so it crosses even if the guest had that text already.
+  link.onCopied = (hasChanged) => (hasChanged || IS_MAC) && copyOut(current());
+  followKeyboard(field, { make, copy, paste });
   const leaving =
     surface === "computer" ? (/** @type {Gesture} */ release) => dragOut(current(), release, make) : undefined;
   followPointer(link.canvas, field, { make, dragOut: leaving, notch: surface === "browser" ? 1 : NOTCH });

@@ -147,10 +147,12 @@ export function Terminal({ rig }) {
   }, []);
   useEffect(() => shell?.connect(), [shell, canDrive(rig)]);
   const type = (/** @type {string} */ text) => (shell?.xterm.paste(text), shell?.xterm.focus());
-  return html`<div class="stage shell" ...${dropHandlers(rig, { type })}>
-    <div class="glass" ref=${parent} />
-    <span class="corner"><${UploadButton} rig=${rig} type=${type} /></span>
-    <span class="hint">${LEAVE} leaves</span>
-    ${shell && html`<${Trouble} shell=${shell} />`}
-  </div>`;
+  return html`<div class="bar bars">
+      <span class="quiet spacer">A shell of your own</span><${UploadButton} rig=${rig} type=${type} />
+    </div>
+    <div class="stage shell" ...${dropHandlers(rig, { type })}>
+      <div class="glass" ref=${parent} />
+      <span class="hint">${LEAVE} leaves</span>
+      ${shell && html`<${Trouble} shell=${shell} />`}
+    </div>`;
 }

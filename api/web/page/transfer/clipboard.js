@@ -47,9 +47,8 @@ export async function dragOut(rig, release, make) {
   return true;
 }
 
-/** @param {Rig} rig @param {DataTransfer} data @param {string} chord @param {Hands} make */
-export async function pasteIn(rig, data, chord, make) {
-  const [text, files] = [data.getData("text/plain"), [...data.files]];
+/** @param {Rig} rig @param {{text: string, files: File[]}} content @param {string} chord @param {Hands} make */
+export async function pasteIn(rig, { text, files }, chord, make) {
   const press = () => make({ action: "key", text: chord });
   if ((!text && !files.length) || !(await mayCross("in"))) return press();
   const type = () => make({ action: "type", text });
