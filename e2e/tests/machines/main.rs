@@ -6,6 +6,7 @@ mod confinement;
 mod copy;
 mod exec;
 mod failures;
+mod floods;
 mod fork;
 mod lifecycle;
 mod opening;

@@ -10,6 +10,7 @@ mod following;
 mod kubectl;
 mod limits;
 mod manifests;
+mod stored;
 
 use rigs_e2e::Home;
 
