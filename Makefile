@@ -5,7 +5,7 @@ NODE_TOOLS := e2e/node/node_modules/.bin
 SCRIPTS = $$(git ls-files '*.js' '*.jsx')
 PAGE_FILES = $$(git ls-files '*.ts' 'api/web/page/style' 'api/web/page/*.html')
 
-.PHONY: build demo test lint bench check-phone
+.PHONY: build demo dist test lint bench soak check-install check-phone
 
 build:
 	@scripts/install-packages.sh build
@@ -17,11 +17,17 @@ demo:
 	cargo build --release --locked
 	@scripts/demo.sh $(RIGCTL)
 
+## Makes a tarball, and on Debian a .deb, in target/dist. It needs jq.
+dist: build
+	packaging/build.sh $(RIGCTL) target/dist
+
 lint:
 	@scripts/install-packages.sh build test
 	@scripts/install-python.sh python e2e/requirements.txt
 	@scripts/install-node.sh e2e/node
+	@e2e/install-tools.sh
 	cargo fmt --check
+	target/tools/conda/bin/cargo-deny --locked check --hide-inclusion-graph licenses
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	shellcheck --external-sources .ci/run $$(git ls-files '*.sh' e2e/stand-ins/bin e2e/stand-ins/emulator/emulator)
 	$(PYTHON_TOOLS)/ruff check --no-cache
@@ -39,7 +45,6 @@ test: lint
 	@scripts/install-packages.sh run
 	@# Again, since installing QEMU can remove its tools.
 	@scripts/install-packages.sh test
-	@e2e/install-tools.sh
 	cargo build --workspace --all-targets --locked
 	printf '%s\n' computer terminal 'browser --engine '{webkit,chromium,firefox} | \
 	    RIG_CACHE=$${RIG_CACHE:-target/test-cache} xargs -P 2 -L 1 target/debug/rigctl image build
@@ -53,6 +58,7 @@ bench: build
 	@scripts/install-packages.sh bench
 	@scripts/install-python.sh quicksand e2e/peers/requirements.txt
 	@scripts/install-node.sh e2e/peers
+	@scripts/install-node.sh e2e/node
 	@e2e/install-tools.sh
 	cargo build --release --locked --package rigs-e2e
 	target/release/bench-machines
@@ -62,6 +68,18 @@ bench: build
 	target/release/bench-browsers
 	target/release/bench-desktop
 	target/release/bench-android
+	target/release/bench-ui
+
+## Thirty minutes of mixed work with random kills, and then a check that nothing has leaked.
+soak: build
+	@scripts/install-packages.sh run
+	cargo build --release --locked --package rigs-e2e --bin soak
+	target/release/soak
+
+## As root: installs with cargo, from the tarball and from the .deb, and does the main job with each as an ordinary user.
+check-install:
+	@scripts/install-packages.sh build run
+	packaging/check.sh
 
 ## Tries every verb on a real device: make check-phone SURFACE=android PACKAGE=shop.apk APP=com.example.shop [DEVICE=…]
 check-phone: build

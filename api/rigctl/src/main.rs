@@ -35,6 +35,9 @@ enum Command {
     Agents(agents::Command),
     #[command(flatten)]
     Daemon(daemon::Command),
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Man { folder: std::path::PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -48,6 +51,9 @@ fn main() -> ExitCode {
         Command::Records(command) => session::block_on(command.run(&global)),
         Command::Agents(command) => session::block_on(command.run(&global)),
         Command::Daemon(command) => command.run(&global),
+        Command::Man { folder } => {
+            clap_mangen::generate_to(Cli::command(), folder).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
     };
     outcome.unwrap_or_else(|error| terminal::report(&error))
 }

@@ -109,6 +109,8 @@ fn a_conversation_reuses_its_terminal_and_ending_it_closes_its_rigs() {
     assert_eq!(names, format!("{name}\n").repeat(3));
     home.rigctl(&format!("fork {name} --name a-fork")).ok();
     assert_eq!(home.rigctl("open terminal --conversation pr-17").ok().trim(), name);
+    let refusal = home.rigctl("open terminal --conversation pr-17 --memory 1Gi").fails_with(1);
+    assert_mentions(&refusal, &[name, "other flags"]);
 
     home.rigctl("wait conversation/pr-17").ok();
     home.rigctl("delete conversation pr-17").ok();

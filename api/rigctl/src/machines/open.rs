@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use http::StatusCode;
 use rigs_client::Query;
@@ -207,7 +207,7 @@ async fn reuse(session: &Session, mut wanted: Rig) -> Result<String> {
         anyhow::Ok(rigs_controllers::reusable(&rigs, &wanted.spec).cloned())
     };
     let rig = match existing().await? {
-        Some(rig) => rig,
+        Some(rig) => check_reuse(rig, &wanted)?,
         None => match create(session, &wanted).await? {
             Ok(created) => created,
             Err(name) => existing().await?.with_context(|| format!("the rig {name} is in the way; pass --name"))?,
@@ -217,4 +217,21 @@ async fn reuse(session: &Session, mut wanted: Rig) -> Result<String> {
         Some(Phase::Parked | Phase::Hibernated) => Ok(rig.metadata.name.unwrap_or_default()),
         _ => until_ready(session, &rig).await,
     }
+}
+
+/// A flag that the rig does not have would be lost without a word.
+fn check_reuse(rig: Rig, wanted: &Rig) -> Result<Rig> {
+    // The engine and the device are what it was chosen by, and its TTL may have been extended since.
+    let asked_of = |rig: &Rig| {
+        let spec = RigSpec { engine: None, device: None, ttl: None, ..rig.spec.clone() };
+        serde_json::json!({"spec": spec, "labels": rig.metadata.labels.clone().unwrap_or_default()})
+    };
+    let (has, mut would_have) = (asked_of(&rig), asked_of(&rig));
+    json_patch::merge(&mut would_have, &asked_of(wanted));
+    let name = rig.metadata.name.as_deref().unwrap_or_default();
+    ensure!(
+        would_have == has,
+        "the conversation has the rig {name}, which was opened with other flags; leave them out to reuse it, or pass --name for another"
+    );
+    Ok(rig)
 }
