@@ -83,6 +83,7 @@ impl Chokepoint {
         patience: Duration,
     ) -> Result<Pass, Refusal> {
         let mut rig = self.locate(who, target).await?;
+        let is_new = rig.is_none();
         let outcome = async {
             let clearance = self.clear(who, target.workspace(), rig.as_ref(), intent).await?;
             let found = match (&rig, target) {
@@ -100,12 +101,29 @@ impl Chokepoint {
             };
             let intent = self.spend(clearance, intent).await?;
             let seq = self.write_row(who, &found, &intent, "ok").await?;
-            Ok(Pass::new(who, found, lease, seat, intent.effect, leave, seq))
+            let mut pass = Pass::new(who, found, lease, seat, intent.effect, leave, seq);
+            pass.succession = is_new.then(|| self.succession(who, &pass.rig)).flatten();
+            Ok(pass)
         };
         match (outcome.await, &rig) {
             (Err(refusal), Some(rig)) => Err(self.record_refusal(who, rig, intent, refusal).await),
             (outcome, _) => outcome,
         }
+    }
+
+    /// A conversation's rig is opened without being asked for, so an agent could take it for the one that it has lost.
+    fn succession(&self, who: &Principal, new: &Rig) -> Option<String> {
+        let kind = |rig: &Rig| (rig.spec.conversation.clone(), rig.spec.surface, rig.spec.engine());
+        let rigs = self.controllers.rigs_in(&new.namespace()?);
+        let earlier = rigs.iter().filter(|rig| rig.uid() != new.uid() && kind(rig) == kind(new) && who.reaches(rig));
+        let last = earlier.max_by_key(|rig| rig.creation_timestamp())?;
+        let (name, reason) = (last.name_any(), last.status.as_ref()?.close_reason?);
+        let work =
+            last.spec.worktree.as_ref().map(|_| format!("; the action fetch with rig={name} brings its work home"));
+        Some(format!(
+            "{name} has closed ({reason}). This is a new rig, with none of its files or state{}",
+            work.unwrap_or_default()
+        ))
     }
 
     /// Applies the host's retention to the audit log, for ever.

@@ -29,6 +29,8 @@ pub struct Pass {
     /// Its row in the audit log.
     pub seq: u64,
     pub seat: Arc<Seat>,
+    /// What became of the rig that this one was just opened in place of.
+    pub succession: Option<String>,
     hold: Hold,
     began: rigs_gate::Mark,
     effect: Effect,
@@ -51,7 +53,18 @@ impl Pass {
         }
         let _presence = person(who).and_then(|person| seat.attend(person));
         let began = if let Hold::Vm(lease) = &hold { lease.gate().refusals().mark() } else { Default::default() };
-        Self { who: who.clone(), rig, seq, seat, began, hold, effect, first_leave: leave.into(), _presence }
+        Self {
+            who: who.clone(),
+            rig,
+            seq,
+            seat,
+            succession: None,
+            began,
+            hold,
+            effect,
+            first_leave: leave.into(),
+            _presence,
+        }
     }
 
     fn vm(&self) -> Option<&Arc<Lease>> {
@@ -106,9 +119,13 @@ impl Pass {
         self.start(async |lease| Execution::start(lease.clone(), exec).await).await
     }
 
-    /// What the gate has refused since the action began, a line for each, with how to allow it.
+    /// What the gate has refused since the action began, a line for each, with how to allow it. An agent also hears of
+    /// what its background commands have met since its last result.
     pub fn refusals(&self) -> Option<String> {
-        self.vm().and_then(|lease| lease.gate().refusals().notice(self.began, || lease.owner().as_arguments()))
+        let (lease, refusals) = self.vm().map(|lease| (lease, lease.gate().refusals()))?;
+        let untold =
+            self.who.is_agent().then(|| std::mem::replace(&mut *refusals.told.lock().unwrap(), refusals.mark()));
+        refusals.notice(untold.filter(|it| *it < self.began).unwrap_or(self.began), || lease.owner().as_arguments())
     }
 
     /// What has happened to the rig that this principal has not been told yet.
@@ -118,6 +135,6 @@ impl Pass {
             Hold::Vm(lease) => lease.take_notice(),
             Hold::Phone(lease) => lease.take_notice(),
         };
-        of_machine.into_iter().chain(control).collect()
+        self.succession.clone().into_iter().chain(of_machine).chain(control).collect()
     }
 }

@@ -74,6 +74,11 @@ function elementOf({ ref, selector }) {
     if (element?.isConnected) return element;
     throw impossible("this ref is not on the page; extract a11y again");
   }
+  try {
+    document.documentElement.matches(selector);
+  } catch (error) {
+    if (error instanceof DOMException) throw impossible("it is not a valid selector in CSS; to aim by text, use a ref");
+  }
   let hidden;
   for (const root of rootsUnder(document)) {
     for (const element of root.querySelectorAll(selector)) {

@@ -24,11 +24,15 @@ pub struct Refusal {
 pub struct Mark(u64);
 
 #[derive(Default)]
-pub struct Refusals(watch::Sender<Vec<(Mark, Refusal)>>);
+pub struct Refusals {
+    kept: watch::Sender<Vec<(Mark, Refusal)>>,
+    /// Up to where the rig's agents have been told.
+    pub told: std::sync::Mutex<Mark>,
+}
 
 impl Refusals {
     pub(crate) fn record(&self, host: &Host, port: u16, reason: Reason) {
-        self.0.send_modify(|kept| {
+        self.kept.send_modify(|kept| {
             let mark = Mark(latest(kept).0 + 1);
             let same = kept.iter().position(|(_, it)| (&it.host, it.port, it.reason) == (host, port, reason));
             let count = same.map_or(0, |index| kept.remove(index).1.count) + 1;
@@ -39,25 +43,25 @@ impl Refusals {
 
     /// Starts from what an earlier daemon had counted.
     pub fn recall(&self, earlier: impl Iterator<Item = Refusal>) {
-        self.0.send_modify(|kept| drop(kept.splice(..0, earlier.take(KEPT).map(|it| (Mark::default(), it)))));
+        self.kept.send_modify(|kept| drop(kept.splice(..0, earlier.take(KEPT).map(|it| (Mark::default(), it)))));
     }
 
     pub fn all(&self) -> Vec<Refusal> {
-        self.0.borrow().iter().map(|(_, refusal)| refusal.clone()).collect()
+        self.kept.borrow().iter().map(|(_, refusal)| refusal.clone()).collect()
     }
 
     pub fn mark(&self) -> Mark {
-        latest(&self.0.borrow())
+        latest(&self.kept.borrow())
     }
 
     /// Resolves, with the new mark, once something has been refused after `mark`.
     pub async fn after(&self, mark: Mark) -> Mark {
-        let _ = self.0.subscribe().wait_for(|kept| latest(kept) > mark).await;
+        let _ = self.kept.subscribe().wait_for(|kept| latest(kept) > mark).await;
         self.mark()
     }
 
     pub fn since(&self, mark: Mark) -> Vec<Refusal> {
-        self.0.borrow().iter().filter(|(at, _)| *at > mark).map(|(_, refusal)| refusal.clone()).collect()
+        self.kept.borrow().iter().filter(|(at, _)| *at > mark).map(|(_, refusal)| refusal.clone()).collect()
     }
 
     /// A line for each refusal since `mark`. `rig` is how a command line names the rig.

@@ -12,7 +12,7 @@ use crate::{Content, Effect, Variables, Verbs};
 #[derive(Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Terminal {
-    /// Run a shell command. timeout is in seconds (default 600; none in the background). background returns an id at once.
+    /// Run a command in sh, not bash. timeout is in seconds (default 600; none in the background). background returns an id at once.
     Exec {
         command: Command,
         cwd: Option<String>,

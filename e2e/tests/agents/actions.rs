@@ -151,3 +151,18 @@ fn the_python_example_runs() {
         "42\n"
     );
 }
+
+#[test]
+fn an_agent_hears_what_happened_between_its_actions() {
+    let home = Home::with_guests();
+    let mut mcp = rigs_e2e::mcp::Mcp::start(&mut home.command(&["mcp", "--conversation", "talk"]));
+    let later = "until [ -e go ]; do sleep 0.1; done; curl -s later.invalid; touch done";
+    mcp.call("terminal_use", json!({"action": "exec", "command": later, "cwd": "~", "background": true})).unwrap();
+    home.sh("talk-terminal", "touch go; until [ -e done ]; do sleep 0.1; done").ok();
+    assert_mentions(&mcp.exec("true").unwrap(), &["later.invalid"]);
+    assert!(!mcp.exec("true").unwrap().contains("Note"));
+
+    home.rigctl("close talk-terminal").ok();
+    assert_mentions(&mcp.exec("true").unwrap(), &["talk-terminal has closed (requested)", "new rig"]);
+    assert!(!mcp.exec("true").unwrap().contains("Note"));
+}

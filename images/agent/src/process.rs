@@ -79,6 +79,7 @@ impl Processes {
         let usual = || worktree.as_deref().or(IMAGE.folder.as_deref()).unwrap_or_else(home);
         let cwd = match &exec.cwd {
             Some(cwd) if cwd.starts_with('/') => cwd,
+            Some(cwd) if cwd == "~" || cwd.starts_with("~/") => &cwd.replacen('~', home(), 1),
             Some(relative) => &format!("{}/{relative}", usual()),
             None => usual(),
         };

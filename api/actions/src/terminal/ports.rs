@@ -37,7 +37,11 @@ impl Chokepoint {
                 .map_or("not forwarded".to_owned(), |it| format!("localhost:{it} on the host"));
             let urls =
                 port["urls"].as_array().into_iter().flatten().filter_map(Value::as_str).map(|url| format!(", {url}"));
-            format!("{}: {forward}{}", port["port"], urls.collect::<String>())
+            format!(
+                "{0}: {forward}{1}; browser_use reaches it at localhost:{0}",
+                port["port"],
+                urls.collect::<String>()
+            )
         };
         let mut lines: Vec<_> = ports.iter().take(SHOWN).map(line).collect();
         lines.extend((ports.len() > SHOWN).then(|| format!("and {} more", ports.len() - SHOWN)));

@@ -8,6 +8,7 @@ use clap::Args;
 use http::StatusCode;
 use rigs_client::Query;
 use rigs_crds::{Engine, IdleTimeout, Kind, Phase, Resources, Rig, RigSpec, Size, Span, Surface, Worktree};
+use serde_json::{Value, json};
 
 use crate::network::allow;
 use crate::records::wait::{self, Goal};
@@ -222,16 +223,22 @@ async fn reuse(session: &Session, mut wanted: Rig) -> Result<String> {
 /// A flag that the rig does not have would be lost without a word.
 fn check_reuse(rig: Rig, wanted: &Rig) -> Result<Rig> {
     // The engine and the device are what it was chosen by, and its TTL may have been extended since.
-    let asked_of = |rig: &Rig| {
+    let flags = |rig: &Rig| {
         let spec = RigSpec { engine: None, device: None, ttl: None, ..rig.spec.clone() };
-        serde_json::json!({"spec": spec, "labels": rig.metadata.labels.clone().unwrap_or_default()})
+        json!({"spec": spec, "labels": rig.metadata.labels})
     };
-    let (has, mut would_have) = (asked_of(&rig), asked_of(&rig));
-    json_patch::merge(&mut would_have, &asked_of(wanted));
-    let name = rig.metadata.name.as_deref().unwrap_or_default();
+    let (name, way_out) =
+        (rig.metadata.name.as_deref().unwrap_or_default(), "leave them out, or pass --name for another");
     ensure!(
-        would_have == has,
-        "the conversation has the rig {name}, which was opened with other flags; leave them out to reuse it, or pass --name for another"
+        includes(&flags(&rig), &flags(wanted)),
+        "the conversation's rig {name} was opened with other flags; {way_out}"
     );
     Ok(rig)
+}
+
+fn includes(whole: &Value, part: &Value) -> bool {
+    match part {
+        Value::Object(fields) => fields.iter().all(|(name, value)| includes(&whole[name], value)),
+        _ => part.is_null() || part == whole,
+    }
 }
