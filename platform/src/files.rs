@@ -5,17 +5,15 @@ use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::os::fd::RawFd;
 
-use rustix::fs::{MemfdFlags, SeekFrom};
+use rustix::fs::SeekFrom;
 use rustix::io::Errno;
 
-/// A file with no name that lives in memory.
-pub fn memory_file(label: &str) -> io::Result<File> {
-    Ok(rustix::fs::memfd_create(label, MemfdFlags::CLOEXEC)?.into())
-}
+use crate::os;
+pub use crate::os::memory_file;
 
 /// The path by which a process opens one of its own descriptors again.
 pub fn descriptor_path(fd: RawFd) -> String {
-    format!("/proc/self/fd/{fd}")
+    format!("{}/{fd}", os::DESCRIPTORS)
 }
 
 /// Makes a private file that takes this much disk space, without writing it.
@@ -27,6 +25,10 @@ pub fn reserve(path: &std::path::Path, bytes: u64) -> io::Result<()> {
 
 /// The parts of a file that are not holes.
 pub fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
+    if cfg!(target_os = "macos") {
+        // What is still only in memory may pass for a hole there.
+        rustix::fs::fsync(file)?;
+    }
     let mut ranges: Vec<Range<u64>> = Vec::new();
     loop {
         match rustix::fs::seek(file, SeekFrom::Data(ranges.last().map_or(0, |last| last.end))) {

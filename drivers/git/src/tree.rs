@@ -72,7 +72,7 @@ pub fn kind_of(stat: &Stat) -> Option<Kind> {
 pub fn stamp_of(stat: &Stat, now: SystemTime) -> Option<u64> {
     let changed = UNIX_EPOCH + Duration::new(stat.st_ctime.max(0) as u64, stat.st_ctime_nsec as u32);
     let tick = Duration::from_millis(if stat.st_ctime_nsec == 0 { 2000 } else { 20 });
-    let times = [stat.st_ctime, stat.st_ctime_nsec as i64, stat.st_mtime, stat.st_mtime_nsec as i64];
+    let times: [i64; 4] = [stat.st_ctime, stat.st_ctime_nsec as _, stat.st_mtime, stat.st_mtime_nsec as _];
     let rest = [stat.st_size, stat.st_ino as i64, stat.st_mode.into(), 0];
     let bytes = [times.map(i64::to_le_bytes), rest.map(i64::to_le_bytes)];
     (changed + tick < now).then(|| xxhash_rust::xxh3::xxh3_64(bytes.as_flattened().as_flattened()))

@@ -43,7 +43,7 @@ impl Keeper {
         let descriptors: Vec<BorrowedFd> =
             [listener.as_fd(), stdin.as_fd()].into_iter().chain(passed).chain([lock.as_fd()]).collect();
         socket::send_with(&ours, b"+", &descriptors)?;
-        Command::new(host::OWN_PROGRAM)
+        Command::new(host::own_program()?)
             .arg0(PROGRAM_NAME)
             // Only for people who read the list of processes.
             .args(folder.parent())

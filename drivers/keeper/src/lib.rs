@@ -39,12 +39,21 @@ pub struct Launch {
     /// Without one, the program has the daemon's environment, and a process group that is ended with it.
     pub confinement: Option<Confinement>,
     pub accelerated: bool,
+    /// Files that a confined program may open by path.
+    pub readable: Vec<PathBuf>,
     /// A command for what the program's end does not stop.
     pub at_the_deadline: Vec<String>,
 }
 
 impl Launch {
     pub fn plain(program: PathBuf, arguments: Vec<String>) -> Self {
-        Self { program, arguments, confinement: None, accelerated: false, at_the_deadline: Vec::new() }
+        Self {
+            program,
+            arguments,
+            confinement: None,
+            accelerated: false,
+            readable: Vec::new(),
+            at_the_deadline: Vec::new(),
+        }
     }
 }

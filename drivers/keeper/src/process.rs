@@ -65,7 +65,10 @@ fn keep() -> Result<String> {
 }
 
 fn start(launch: Launch, stdin: OwnedFd, console: OwnedFd, agent_line: OwnedFd, passed: &[OwnedFd]) -> Result<Child> {
-    let mut command = Command::new(&launch.program);
+    let mut command = match launch.confinement {
+        Some(confinement) => confinement.command(&launch.program, &launch.readable),
+        None => Command::new(&launch.program),
+    };
     command.args(&launch.arguments).current_dir("/").stdin(stdin).stdout(console.try_clone()?).stderr(console);
     // What it starts may outlive it, and must not keep the folder's lock.
     let Some(confinement) = launch.confinement else { return Ok(command.process_group(0).spawn()?) };

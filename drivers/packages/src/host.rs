@@ -68,8 +68,9 @@ fn stamp() -> String {
     let settings: BTreeMap<_, _> = env::vars_os().filter_map(text_pair).filter(|(name, _)| is_setting(name)).collect();
     let home = env::home_dir().unwrap_or_default();
     let config = env::var_os("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from);
-    let files = [".npmrc", ".pip/pip.conf", "/etc/pip.conf", "/etc/apt/sources.list"].map(|file| home.join(file));
-    let paths = (files.into_iter().chain([config.join("pip/pip.conf")]))
+    let files = [".npmrc", ".pip/pip.conf", "/etc/pip.conf", "/etc/apt/sources.list"];
+    let on_a_mac = ["Library/Application Support/pip/pip.conf", "/Library/Application Support/pip/pip.conf"];
+    let paths = (files.into_iter().chain(on_a_mac).map(|file| home.join(file)).chain([config.join("pip/pip.conf")]))
         .chain(["config.toml", "config", "registry/index"].map(|file| cargo::home().join(file)))
         .chain(fs::read_dir("/etc/apt/sources.list.d").into_iter().flatten().flatten().map(|entry| entry.path()))
         .chain(settings.values().map(PathBuf::from).filter(|path| path.is_file()))

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use rigs_crds::Backend;
@@ -193,17 +193,9 @@ impl Host {
         examined
     }
 
-    /// Emulation only where no accelerator works, and only with consent.
     pub async fn backend(&self, allow_emulation: bool, report: &Report) -> Result<(Hypervisor, Backend)> {
-        match self.examine(Effort::BootUnlessKnown, report).await? {
-            (qemu, Capability::Accelerated(backend)) => Ok((qemu, backend)),
-            (qemu, Capability::EmulationOnly(_)) if allow_emulation => Ok((qemu, Backend::QemuTcg)),
-            (_, Capability::EmulationOnly(reason) | Capability::Unable(reason)) => bail!(
-                "no accelerator works here: {reason}. To emulate the CPU in software, which is slower and is not a \
-                 security boundary, pass --allow-emulation or set RIG_ALLOW_EMULATION=1"
-            ),
-            (_, Capability::Untested) => bail!("the accelerator could not be tested"),
-        }
+        let (qemu, capability) = self.examine(Effort::BootUnlessKnown, report).await?;
+        Ok((qemu, probe::backend(capability, allow_emulation)?))
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use rigs_platform::confine::Confinement;
-use rigs_platform::programs;
+use rigs_platform::{Arch, programs};
 use tokio::process::Command;
 
 /// The first with `-netdev stream`.
@@ -15,11 +15,13 @@ pub struct Hypervisor {
     pub program: PathBuf,
     pub version: String,
     pub confinement: Confinement,
+    /// Its own part in the confinement.
+    pub(crate) options: &'static str,
 }
 
 impl Hypervisor {
     pub async fn find() -> Result<Self> {
-        let program = programs::QEMU.find()?.canonicalize()?;
+        let program = programs::qemu(Arch::of_guests()).find()?.canonicalize()?;
         let output = Command::new(&program).arg("--version").output().await?;
         let banner = String::from_utf8_lossy(&output.stdout);
         let version = banner.lines().next().and_then(|line| line.strip_prefix("QEMU emulator version "));
@@ -27,6 +29,7 @@ impl Hypervisor {
         let mut numbers = version.split(['.', ' ']).map(|number| number.parse().unwrap_or(0));
         let release = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
         ensure!(release >= OLDEST, "QEMU {version} is too old; install {}.{} or later", OLDEST.0, OLDEST.1);
-        Ok(Self { program, version: version.to_owned(), confinement: Confinement::choose()? })
+        let confinement = Confinement::choose()?;
+        Ok(Self { options: confinement.qemu_options(&program), program, version: version.to_owned(), confinement })
     }
 }

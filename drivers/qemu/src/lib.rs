@@ -25,6 +25,7 @@ pub use driver::Qemu;
 pub use guest::{ExecSlot, ExecStream};
 pub use history::History;
 pub use hypervisor::Hypervisor;
+pub use images::build_default_image;
 pub use machine::{Lease, LeaseError};
 pub use probe::{Effort, boot as test_boot, probe};
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use rigs_crds::{Backend, Surface};
 use rigs_driver::Capability;
 use rigs_images::{Cache, Report, kernel};
@@ -14,6 +14,7 @@ use rigs_protocol::PROBE;
 use crate::folder::{Build, Scratch, Shape};
 use crate::{Hypervisor, vm};
 
+const ACCELERATED: Backend = if cfg!(target_os = "macos") { Backend::QemuHvf } else { Backend::QemuKvm };
 /// An accelerated guest needs well under a second; on some nested hosts it never gets anywhere.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Empty if the guest booted, and otherwise why not.
@@ -46,11 +47,24 @@ pub async fn probe(
         _ => {}
     }
     let build = async |folder: PathBuf| {
-        let verdict = boot(qemu, Backend::QemuKvm, cache, workshop, report).await?;
+        let verdict = boot(qemu, ACCELERATED, cache, workshop, report).await?;
         Ok(fs::write(folder.join(VERDICT), verdict.unwrap_or_default())?)
     };
     let verdict = fs::read_to_string(cache.get_or_build(&name, report, build).await?.path().join(VERDICT))?;
-    Ok(if verdict.is_empty() { Capability::Accelerated(Backend::QemuKvm) } else { Capability::EmulationOnly(verdict) })
+    Ok(if verdict.is_empty() { Capability::Accelerated(ACCELERATED) } else { Capability::EmulationOnly(verdict) })
+}
+
+/// Emulation only where no accelerator works, and only with consent.
+pub fn backend(capability: Capability, allow_emulation: bool) -> Result<Backend> {
+    match capability {
+        Capability::Accelerated(backend) => Ok(backend),
+        Capability::EmulationOnly(_) if allow_emulation => Ok(Backend::QemuTcg),
+        Capability::EmulationOnly(reason) | Capability::Unable(reason) => bail!(
+            "no accelerator works here: {reason}. To emulate the CPU in software, which is slower and is not a \
+             security boundary, pass --allow-emulation or set RIG_ALLOW_EMULATION=1"
+        ),
+        Capability::Untested => bail!("the accelerator could not be tested"),
+    }
 }
 
 /// Returns why the guest did not boot, if it did not.
@@ -73,6 +87,6 @@ pub async fn boot(
     Ok(match ended {
         _ if last_words.lines().any(|line| line == PROBE) => None,
         Ok(()) if !last_words.is_empty() => Some(format!("a test guest failed on {backend}: {last_words}")),
-        _ => Some(format!("{} opens, but a test guest did not boot on it", accelerator::DEVICE)),
+        _ => Some(format!("{} opens, but a test guest did not boot on it", accelerator::NAME)),
     })
 }

@@ -20,6 +20,7 @@ use crate::folder::Folder;
 use crate::saved::{UNCLAIMED_LIFE, Unclaimed};
 use crate::template::{Kind, Template};
 use crate::vm::ram::SharedRam;
+use crate::workshop::Site;
 
 /// Lets the first command of the rig that took the last spare have the processor to itself.
 const REFILL_DELAY: Duration = Duration::from_millis(50);
@@ -78,19 +79,27 @@ impl Spares {
                 return Ok(clone);
             }
         }
-        let restore = async || {
+        let start = async || {
             let template = self.template(kind, qemu, report).await?;
-            report("restoring the template".into());
-            let restored = template.saved().restore(qemu, &self.machines, host_name).await;
-            anyhow::Ok(restored.inspect_err(|_| template.condemn()))
+            let has_memory = template.build.has_memory;
+            report(if has_memory { "restoring the template" } else { "booting cold" }.into());
+            match template.start(qemu, &self.machines, host_name).await {
+                Err(error) if has_memory => Ok(Err(error).inspect_err(|_| template.condemn())),
+                started => started.map(Ok),
+            }
         };
-        match restore().await? {
-            Ok(clone) => Ok(clone),
+        match start().await? {
+            Ok(clone) => return Ok(clone),
+            Err(error) => tracing::warn!("a template does not load, and will be made again: {error:#}"),
+        }
+        match start().await? {
+            Ok(clone) => return Ok(clone),
             Err(error) => {
-                tracing::warn!("a template does not load, and will be made again: {error:#}");
-                restore().await?
+                tracing::warn!("a new one does not load either, so rigs of its kind will boot cold: {error:#}")
             }
         }
+        self.shelves.lock().unwrap().insert(kind.clone(), self.new_shelf(kind.clone(), qemu, false));
+        start().await?
     }
 
     pub async fn template(&self, kind: &Kind, qemu: &Hypervisor, report: &Report) -> Result<Arc<Template>> {
@@ -109,18 +118,19 @@ impl Spares {
         let mut shelves = self.shelves.lock().unwrap();
         let usable = |loaded: &Result<Arc<Template>, _>| loaded.as_ref().is_ok_and(|template| template.is_current());
         shelves.retain(|_, shelf| shelf.qemu.version == qemu.version && shelf.template.peek().is_none_or(usable));
-        let shelf = shelves.entry(kind.clone()).or_insert_with(|| self.new_shelf(kind.clone(), qemu));
+        let shelf = shelves.entry(kind.clone()).or_insert_with(|| self.new_shelf(kind.clone(), qemu, true));
         shelf.last_taken = Instant::now();
         visit(shelf)
     }
 
     /// The load is a task of its own, so it is not lost when the rig that first asked for it is closed.
-    fn new_shelf(&self, kind: Kind, qemu: &Hypervisor) -> Shelf {
+    fn new_shelf(&self, kind: Kind, qemu: &Hypervisor, with_memory: bool) -> Shelf {
         let (publish, progress) = watch::channel(Progress::default());
         let report: Report =
             Arc::new(move |now| _ = publish.send_if_modified(|last| std::mem::replace(last, now) != *last));
-        let (hypervisor, cache, machines) = (qemu.clone(), self.cache.clone(), self.machines.clone());
-        let load = tokio::spawn(async move { Template::load(kind, &hypervisor, &cache, &machines, &report).await });
+        let (cache, machines) = (self.cache.clone(), self.machines.clone());
+        let site = Site { qemu: qemu.clone(), backend: kind.backend, cache, machines };
+        let load = tokio::spawn(async move { Template::load(&kind, &site, with_memory, &report).await });
         let template = async { load.await?.map(Arc::new) }.map(|loaded| loaded.map_err(|error| format!("{error:#}")));
         let template = template.boxed().shared();
         tokio::spawn(template.clone());
@@ -192,7 +202,7 @@ async fn hold(
         _ = &mut claimed => return Ok(()),
         () = sleep(delay) => {}
     }
-    let clone = template.saved().restore(qemu, machines, "spare").await?;
+    let clone = template.start(qemu, machines, "spare").await?;
     pid.store(clone.vm.keeper.pid, Ordering::Relaxed);
     // The first command after a restore pays for every page and, emulated, every instruction that it touches.
     if claimed.is_empty() {

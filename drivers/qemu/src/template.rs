@@ -1,5 +1,8 @@
 //! Booting an image once, and saving it as the memory that every machine of its kind starts from.
+//!
+//! Where QEMU cannot save or restore that memory, a template is only the prepared disk, and its machines boot cold.
 
+use std::fmt;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -7,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rigs_crds::{Backend, Engine, RigSpec, Surface};
-use rigs_images::{Cache, Entry, Image, Report, initramfs, kernel, recipe};
+use rigs_images::{Entry, Image, Report, initramfs, kernel, recipe};
 use rigs_keeper::{Keeper, Stop};
 use rigs_packages::{ImageSurvey, SURVEY_SCRIPT};
 use rigs_platform::{files, host, programs};
@@ -17,9 +20,10 @@ use tokio::sync::Semaphore;
 
 use crate::folder::{self, BUILD, Build, FORMAT, Folder, MEMORY, STATE, Scratch, Shape, layer};
 use crate::guest::Guest;
-use crate::saved::{Saved, identify, new_identity};
+use crate::saved::{Saved, Unclaimed, identify, new_identity};
 use crate::vm::ram;
 use crate::vm::{self, Start, Vm};
+use crate::workshop::Site;
 use crate::{Hypervisor, blocking, browser, desktop};
 
 /// A larger disk is this one, grown after the restore.
@@ -37,7 +41,7 @@ pub struct Kind {
     pub image: Image,
     surface: Surface,
     engine: Option<Engine>,
-    backend: Backend,
+    pub backend: Backend,
     shape: Shape,
 }
 
@@ -45,6 +49,16 @@ impl Kind {
     pub fn of(image: Image, spec: &RigSpec, backend: Backend, shape: Shape) -> Self {
         let (surface, engine) = (spec.surface, spec.engine());
         Self { image, surface, engine, backend, shape: Shape { disk: shape.disk.min(LARGEST_DISK), ..shape } }
+    }
+}
+
+/// The context of an error that a template without memory would not meet.
+#[derive(Debug)]
+struct Unsaved;
+
+impl fmt::Display for Unsaved {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("its memory cannot be saved")
     }
 }
 
@@ -56,20 +70,28 @@ pub struct Template {
 }
 
 impl Template {
-    pub async fn load(
-        kind: Kind,
-        qemu: &Hypervisor,
-        cache: &Cache,
-        machines: &Folder,
-        report: &Report,
-    ) -> Result<Self> {
+    pub async fn load(kind: &Kind, site: &Site, with_memory: bool, report: &Report) -> Result<Self> {
+        match Self::find_or_make(kind, site, with_memory, report).await {
+            Err(error) if error.is::<Unsaved>() => {
+                tracing::warn!("rigs of this kind will boot cold: {error:#}");
+                Self::find_or_make(kind, site, false, report).await
+            }
+            loaded => loaded,
+        }
+    }
+
+    async fn find_or_make(kind: &Kind, site: &Site, has_memory: bool, report: &Report) -> Result<Self> {
+        let (Site { qemu, cache, machines, .. }, agent) = (site, initramfs::agent()?);
         let kernel = kernel::Kernel::of(kind.surface).entry(cache, report).await?;
-        let image = kind.image.entry(cache, report).await?;
+        let image = match &kind.image {
+            Image::BuiltIn(recipe) => site.default_image(recipe, report).await?,
+            Image::Custom(images, id) => images.get(id).context("its image has just changed or gone; open it again")?,
+        };
         let scratch = Scratch::new(machines.path(), SystemTime::now())?;
         scratch.pin(kernel.path(), &[kernel::FILE, kernel::MODULES_FILE]).await?;
         scratch.pin(image.path(), &[recipe::FILE]).await?;
 
-        let build = Build { engine: kind.engine, ..Build::new(kind.surface, kind.backend, kind.shape) };
+        let build = Build { engine: kind.engine, has_memory, ..Build::new(kind.surface, kind.backend, kind.shape) };
         let installed = match kind.surface {
             Surface::Computer => format!("{:?}", rigs_desktop::files()),
             _ => kind.engine.map(rigs_browser::fingerprint).unwrap_or_default(),
@@ -77,7 +99,7 @@ impl Template {
         let recipe = format!("{FORMAT} {build:?} {} {WARM_UP} {SURVEY_SCRIPT}", vm::kernel_options(kind.backend));
         let inputs =
             [recipe, installed, qemu.version.clone(), host::cpu_description(), kernel.digest()?, image.digest()?];
-        let inputs: Vec<_> = inputs.iter().map(String::as_bytes).chain([initramfs::AGENT]).collect();
+        let inputs: Vec<_> = inputs.iter().map(String::as_bytes).chain([&*agent]).collect();
         let make = async |target: PathBuf| {
             let _turn = if kind.surface == Surface::Terminal { None } else { Some(LARGE_ONES.acquire().await?) };
             report("booting the image once, to make its template".into());
@@ -94,7 +116,10 @@ impl Template {
         };
         let entry = cache.get_or_build(&format!("template-{}", rigs_images::key(&inputs)), report, make).await?;
 
-        scratch.pin(entry.path(), &[BUILD, MEMORY, STATE, &layer(0)]).await?;
+        scratch.pin(entry.path(), &[BUILD, &layer(0)]).await?;
+        if has_memory {
+            scratch.pin(entry.path(), &[MEMORY, STATE]).await?;
+        }
         let build = scratch.read(BUILD)?;
         Ok(Self { scratch, build, entries: [kernel, image, entry] })
     }
@@ -107,6 +132,13 @@ impl Template {
     /// Takes a template that does not load out of the cache, so that the next rig makes a new one.
     pub fn condemn(&self) {
         let _ = std::fs::remove_dir_all(self.entries[2].path());
+    }
+
+    pub async fn start(&self, qemu: &Hypervisor, machines: &Folder, host_name: &str) -> Result<Unclaimed> {
+        match self.build.has_memory {
+            true => self.saved().restore(qemu, machines, host_name).await,
+            false => self.saved().boot(qemu, machines, host_name).await,
+        }
     }
 
     pub fn saved(&self) -> Saved<'_> {
@@ -122,7 +154,8 @@ async fn make(qemu: &Hypervisor, machines: &Folder, image: &Folder, mut build: B
     let ram = files::memory_file("template")?;
     ram.set_len(build.shape.memory)?;
 
-    let mut vm = Vm::boot(qemu, &scratch, &build, Start::BootInto(&ram)).await?;
+    let start = if build.has_memory { Start::BootInto(&ram) } else { Start::Boot };
+    let mut vm = Vm::boot(qemu, &scratch, &build, start).await?;
     let guest = vm.resume(&scratch).await?;
     identify(&guest, new_identity("template")).await?;
     if build.surface == Surface::Computer {
@@ -141,13 +174,16 @@ async fn make(qemu: &Hypervisor, machines: &Folder, image: &Folder, mut build: B
     };
     install.await.map_err(|error| anyhow!(vm::with_last_lines(format!("{error:#}"), &scratch)))?;
     vm.pause().await?;
-    vm.save(&target.file(STATE), |_, _| Ok(true)).await?;
+    if build.has_memory {
+        vm.save(&target.file(STATE), |_, _| Ok(true)).await.context(Unsaved)?;
+    }
     Keeper::stop_in(scratch.path(), Stop::Now).await?;
 
-    build.has_memory = true;
     target.write(BUILD, &build)?;
     let write = move || {
-        ram::write_sparse(&ram, &File::create(target.file(MEMORY))?)?;
+        if build.has_memory {
+            ram::write_sparse(&ram, &File::create(target.file(MEMORY))?)?;
+        }
         Ok(folder::copy(&disk, &target.file(&layer(0)))?)
     };
     blocking(write).await?;

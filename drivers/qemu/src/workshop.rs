@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rigs_crds::Surface;
-use rigs_driver::ImageOrder;
-use rigs_gate::Gate;
+use rigs_crds::{Backend, RigImageSpec, Surface};
+use rigs_gate::{Gate, Policy};
 use rigs_images::custom::baseline::INSTALL_SCRIPT;
-use rigs_images::{Report, kernel, recipe};
+use rigs_images::{Cache, Report, kernel, recipe};
+use rigs_packages::Registry;
 use rigs_protocol::AGENT_PATH;
 use rigs_protocol::exec::{Ending, Exec, Output};
 use tokio::task::JoinSet;
 
-use crate::driver::Host;
-use crate::folder::{Build, Scratch, Shape, layer};
+use crate::Hypervisor;
+use crate::folder::{Build, Folder, Scratch, Shape, layer};
 use crate::guest::{self, Guest};
 use crate::saved::{furnish, identify, new_identity};
 use crate::template::{format_disk, survey};
@@ -32,9 +32,25 @@ const MAX_CPUS: u32 = 4;
 const KEPT_BYTES: usize = 2048;
 const QUOTED_LINES: usize = 12;
 
+/// All that it takes to boot a machine.
+#[derive(Clone)]
+pub struct Site {
+    pub qemu: Hypervisor,
+    pub backend: Backend,
+    pub cache: Cache,
+    pub machines: Folder,
+}
+
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub spec: &'a RigImageSpec,
+    /// The machine's rules, once its registries are known.
+    pub policy: fn(&RigImageSpec, &[Registry]) -> Policy,
+}
+
 /// Dropping it destroys the machine.
 pub struct Workshop<'a> {
-    order: &'a ImageOrder,
+    job: Job<'a>,
     report: &'a Report,
     scratch: Scratch,
     guest: Guest,
@@ -45,25 +61,25 @@ pub struct Workshop<'a> {
 
 impl<'a> Workshop<'a> {
     /// `image` is the folder of the image to boot.
-    pub async fn open(host: &Host, order: &'a ImageOrder, image: &Path, report: &'a Report) -> Result<Self> {
-        let (qemu, backend) = host.backend(order.allow_emulation, report).await?;
-        let kernel = kernel::Kernel::Cloud.entry(&host.cache, report).await?;
+    pub async fn open(site: &Site, job: Job<'a>, image: &Path, report: &'a Report) -> Result<Self> {
+        let Site { qemu, backend, cache, machines } = site;
+        let kernel = kernel::Kernel::Cloud.entry(cache, report).await?;
         report("booting a machine to build in".into());
-        let scratch = Scratch::new(host.machines.path(), SystemTime::now() + TIME_LIMIT)?;
+        let scratch = Scratch::new(machines.path(), SystemTime::now() + TIME_LIMIT)?;
         scratch.pin(kernel.path(), &[kernel::FILE, kernel::MODULES_FILE]).await?;
         scratch.pin(image, &[recipe::FILE]).await?;
         format_disk(&scratch.file(&layer(0)), DISK).await?;
         let shape = Shape { memory: MEMORY, cpus: MAX_CPUS.min(rigs_platform::host::cpus()), disk: DISK };
-        let mut build = Build::new(Surface::Terminal, backend, shape);
+        let mut build = Build::new(Surface::Terminal, *backend, shape);
 
-        let mut vm = Vm::boot(&qemu, &scratch, &build, Start::Boot).await?;
+        let mut vm = Vm::boot(qemu, &scratch, &build, Start::Boot).await?;
         let (gate, socket, mut link) = (Gate::new(scratch.file("names")), scratch.file(NETWORK_SOCKET), JoinSet::new());
         link.spawn(gate.serve(move || guest::connect(&socket)));
         let guest = vm.resume(&scratch).await?;
         identify(&guest, new_identity("localhost")).await?;
         build.survey = survey(&guest, ROOT).await?;
         furnish(&guest, &build).await;
-        let workshop = Self { order, report, scratch, guest, gate, _link: link, _vm: vm };
+        let workshop = Self { job, report, scratch, guest, gate, _link: link, _vm: vm };
         workshop.admit(&build.survey).await;
         Ok(workshop)
     }
@@ -71,13 +87,13 @@ impl<'a> Workshop<'a> {
     async fn admit(&self, image: &rigs_packages::ImageSurvey) {
         let host = rigs_packages::host_setup().await;
         let registries: Vec<_> = image.registries.iter().chain(&host.registries).cloned().collect();
-        self.gate.enforce((self.order.policy)(&self.order.spec, &registries));
+        self.gate.enforce((self.job.policy)(self.job.spec, &registries));
     }
 
     pub async fn install(&mut self, packages: &[String]) -> Result<()> {
         let argv = ["/bin/sh", "-c", INSTALL_SCRIPT, "install"].into_iter().chain(packages.iter().map(String::as_str));
         self.step("installing packages", Exec::new(argv), None).await?;
-        if !self.order.spec.run.is_empty() {
+        if !self.job.spec.run.is_empty() {
             // The packages may have brought another package manager.
             self.admit(&survey(&self.guest, ROOT).await?).await;
         }

@@ -1,9 +1,11 @@
+use std::ffi::CStr;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::process::Child;
 
 use rigs_e2e::{Run, eventually};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::fs::{Mode, OFlags};
+use rustix::pty::{grantpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
 use crate::*;
@@ -17,11 +19,13 @@ struct Terminal {
 
 impl Terminal {
     fn run(home: &Home, arguments: &[&str]) -> Self {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let keyboard = File::from(openpt(flags).unwrap());
-        unlockpt(&keyboard).unwrap();
+        let open = |path: &CStr| {
+            File::from(rustix::fs::open(path, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap())
+        };
+        let keyboard = open(c"/dev/ptmx");
+        grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
         resize(&keyboard, 30, 100);
-        let device = File::from(ioctl_tiocgptpeer(&keyboard, flags).unwrap());
+        let device = open(&ptsname(&keyboard, Vec::new()).unwrap());
         rustix::io::ioctl_fionbio(&keyboard, true).unwrap();
         let mut command = home.program("setsid");
         command.args(["--ctty", "--wait"]).arg(rigs_e2e::rigctl()).args(arguments);

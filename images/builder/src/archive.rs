@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rigs_oci::Digest;
+use rigs_platform::Arch;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,8 @@ const NOT_AN_IMAGE: &str =
 #[derive(Deserialize, Serialize)]
 struct Label<T> {
     format: u32,
+    /// Files without one are all amd64.
+    architecture: Option<String>,
     image: T,
 }
 
@@ -31,7 +34,8 @@ fn sums(label: &[u8], content: Digest) -> Result<String> {
 
 /// Returns the whole file's digest. The file appears only when it is whole.
 pub fn export(image: &Entry, about: &impl Serialize, target: &Path) -> Result<Digest> {
-    let label = serde_json::to_vec_pretty(&Label { format: FORMAT, image: about })?;
+    let architecture = Some(Arch::of_guests().to_string());
+    let label = serde_json::to_vec_pretty(&Label { format: FORMAT, architecture, image: about })?;
     let (sums, content) = (sums(&label, image.digest()?.parse()?)?, File::open(image.path().join(recipe::FILE))?);
     let folder = std::path::absolute(target)?.with_file_name("");
     // Less the umask, as for any file that a user asks for.
@@ -81,9 +85,14 @@ impl<T: DeserializeOwned> Export<T> {
             member.filter(|member| *member.path_bytes() == *name.as_bytes()).context(NOT_AN_IMAGE)
         };
         let label = io::read_to_string(next(LABEL)?.take(LONGEST_LABEL)).context(NOT_AN_IMAGE)?;
-        let Label::<IgnoredAny> { format, .. } = serde_json::from_str(&label).context(NOT_AN_IMAGE)?;
+        let Label::<IgnoredAny> { format, architecture, .. } = serde_json::from_str(&label).context(NOT_AN_IMAGE)?;
         ensure!(format >= FORMAT, "it is too old for this version's guests; rebuild this image, and export it again");
         ensure!(format == FORMAT, "a newer rigctl exported it; upgrade this one");
+        let (has, wanted) = (architecture.unwrap_or(Arch::Amd64.to_string()), Arch::of_guests().to_string());
+        ensure!(
+            has == wanted,
+            "it is for {has:.20} guests, and this host's are {wanted}; build the image here instead"
+        );
 
         let listed = io::read_to_string(next(SUMS)?.take(LONGEST_LABEL)).unwrap_or_default();
         let content = next(recipe::FILE)?;

@@ -4,24 +4,24 @@ use std::collections::VecDeque;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
-use rigs_platform::{arch, host, programs};
+use rigs_platform::{Arch, host, programs};
 use rustix::process::{Pid, Signal};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
 
-use crate::{Progress, Report};
+use crate::{Base, Progress, Report};
 
 pub const SUITE: &str = "trixie";
 const QUOTED_LINES: usize = 4;
 
 /// Everything that is missing for a build, each with its cure.
 pub fn check_prerequisites() -> Vec<String> {
-    let mut needed = vec![programs::MMDEBSTRAP, programs::SQFSTAR];
-    if !rustix::process::geteuid().is_root() {
-        needed.push(programs::NEWUIDMAP);
-    }
-    let missing = needed.into_iter().filter_map(|program| Some(program.find().err()?.to_string()));
-    missing.chain(host::check_subordinate_ids().err()).collect()
+    let (needed, ids) = match Base::of_host() {
+        Some(_) => (&[programs::SQFSTAR, programs::GPGV][..], Ok(())),
+        None if rustix::process::geteuid().is_root() => (&[programs::MMDEBSTRAP, programs::SQFSTAR][..], Ok(())),
+        None => (&[programs::MMDEBSTRAP, programs::SQFSTAR, programs::NEWUIDMAP][..], host::check_subordinate_ids()),
+    };
+    needed.iter().filter_map(|program| Some(program.find().err()?.to_string())).chain(ids.err()).collect()
 }
 
 pub struct Bootstrap(Child);
@@ -33,7 +33,7 @@ impl Bootstrap {
         }
         let mode = if rustix::process::geteuid().is_root() { "--mode=root" } else { "--mode=unshare" };
         let mut command = Command::new(programs::MMDEBSTRAP.find()?);
-        command.args([mode, "--verbose", "--format=tar", "--architectures", arch::DEBIAN_NAME]).args(options);
+        command.args([mode, "--verbose", "--format=tar", "--architectures", &Arch::HOST.to_string()]).args(options);
         command.args([SUITE, "-"]).args(std::env::var_os("RIG_DEBIAN_MIRROR"));
         // The build runs under other ids, which cannot enter the cache or a private TMPDIR; /tmp is often small.
         command.env("TMPDIR", "/var/tmp").env("LC_ALL", "C.UTF-8").current_dir("/").process_group(0);

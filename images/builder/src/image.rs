@@ -1,9 +1,7 @@
 //! Which root image a machine boots.
 
-use anyhow::{Context, Result};
-
+use crate::Cache;
 use crate::recipe::Recipe;
-use crate::{Cache, Entry, Report};
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Image {
@@ -11,13 +9,4 @@ pub enum Image {
     BuiltIn(&'static Recipe),
     /// An entry of [`Cache::of_custom_images`], by its id. Its record has had it built.
     Custom(Cache, String),
-}
-
-impl Image {
-    pub async fn entry(&self, cache: &Cache, report: &Report) -> Result<Entry> {
-        match self {
-            Self::BuiltIn(recipe) => recipe.image(cache, report).await,
-            Self::Custom(images, id) => images.get(id).context("its image has just changed or gone; open it again"),
-        }
-    }
 }

@@ -1,21 +1,24 @@
 //! The guest's kernel, from Debian's package: unpacked for a quick boot, with the modules that the agent loads.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rigs_crds::Surface;
-use rigs_platform::arch;
+use rigs_platform::Arch;
 use tokio_util::io::SyncIoBridge;
 
 use crate::bootstrap::{Bootstrap, SUITE};
-use crate::{Cache, Entry, Report, initramfs};
+use crate::mirror::Mirror;
+use crate::{Base, Cache, Entry, Report, initramfs};
 
 /// The files in the kernel's cache entry.
 pub const FILE: &str = "vmlinux";
 pub const MODULES_FILE: &str = "modules.cpio";
+
+const FETCHING: &str = "fetching the kernel";
 
 /// What the agent needs to reach its disks and the host, and `fuse`, `loop` and `tun`, which tools expect to find.
 const MODULES: [&str; 10] = [
@@ -47,7 +50,7 @@ impl Kernel {
     }
 
     fn package(self) -> String {
-        format!("linux-image-{}{}", if let Self::Cloud = self { "cloud-" } else { "" }, arch::DEBIAN_NAME)
+        format!("linux-image-{}{}", if let Self::Cloud = self { "cloud-" } else { "" }, Arch::of_guests())
     }
 
     fn modules(self) -> Vec<&'static str> {
@@ -60,15 +63,29 @@ impl Kernel {
 
     pub async fn entry(self, cache: &Cache, report: &Report) -> Result<Entry> {
         let build = async |folder: PathBuf| {
-            let options = ["--variant=extract".into(), format!("--include={}", self.package())];
-            let (bootstrap, tar) = Bootstrap::start(&options)?;
-            let tar = SyncIoBridge::new(tar);
-            let reading = tokio::task::spawn_blocking(move || Package::read(tar));
-            bootstrap.follow("fetching the kernel", report).await?;
-            let package = reading.await??;
+            let package = match Base::of_host() {
+                Some(base) => self.download(base.mirror(cache, &folder, report).await?, report).await?,
+                None => self.extract(report).await?,
+            };
             tokio::task::spawn_blocking(move || package.write(&self.modules(), &folder)).await?
         };
         cache.get_or_build(&self.cache_name(), report, build).await.context("cannot fetch the guest's kernel")
+    }
+
+    async fn extract(self, report: &Report) -> Result<Package> {
+        let (bootstrap, tar) =
+            Bootstrap::start(&["--variant=extract".into(), format!("--include={}", self.package())])?;
+        let tar = SyncIoBridge::new(tar);
+        let reading = tokio::task::spawn_blocking(move || Package::read(tar));
+        bootstrap.follow(FETCHING, report).await?;
+        reading.await?
+    }
+
+    async fn download(self, mirror: Mirror, report: &Report) -> Result<Package> {
+        report(FETCHING.into());
+        let fetch =
+            move || Package::read(mirror.kernel(&self.package()).context("the Debian mirror does not serve it")?);
+        tokio::task::spawn_blocking(fetch).await?
     }
 }
 
@@ -97,9 +114,7 @@ impl Package {
     }
 
     fn write(mut self, modules: &[&str], folder: &Path) -> Result<()> {
-        let payload = arch::kernel_payload(&self.image)?;
-        let mut unpacked = zstd::Decoder::with_buffer(payload)?;
-        io::copy(&mut unpacked, &mut File::create(folder.join(FILE))?).context("unpacking the kernel")?;
+        fs::write(folder.join(FILE), unpack(std::mem::take(&mut self.image)).context("unpacking the kernel")?)?;
         let mut ordered = Vec::new();
         for name in modules {
             self.take_module(name, &mut ordered)?;
@@ -119,4 +134,20 @@ impl Package {
         ordered.push((name.to_owned(), module));
         Ok(())
     }
+}
+
+/// Booting it unpacked saves the guest seconds of decompressing. The offsets are those of Linux's boot protocols.
+fn unpack(image: Vec<u8>) -> Result<Vec<u8>> {
+    if Arch::of_guests() == Arch::Arm64 {
+        ensure!(image.get(0x38..0x3c) == Some(b"ARM\x64"), "it is not a plain arm64 Image");
+        return Ok(image);
+    }
+    let payload = || {
+        let word = |at: usize| Some(u32::from_le_bytes(image.get(at..at + 4)?.try_into().ok()?) as usize);
+        let setup_sectors = usize::from(*image.get(0x1f1)?);
+        let start = (setup_sectors + 1) * 512 + word(0x248)?;
+        // The last word is the unpacked size.
+        image.get(start..start + word(0x24c)?.checked_sub(4)?)
+    };
+    Ok(zstd::decode_all(payload().context("it is not a bzImage")?)?)
 }

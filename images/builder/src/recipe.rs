@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
-use rigs_crds::{Engine, Surface};
-use rigs_platform::{arch, programs};
+use rigs_crds::{Engine, RigImageSpec, Surface};
+use rigs_platform::{Arch, programs};
 use tokio::process::Command;
 
 use crate::bootstrap::{Bootstrap, SUITE};
-use crate::{Cache, Entry, Report};
+use crate::{Base, Cache, Entry, Report, custom};
 
 /// The image's file in its cache entry.
 pub const FILE: &str = "base.squashfs";
@@ -96,12 +96,24 @@ pub fn built_in(surface: Surface, engine: Option<Engine>) -> Option<&'static Rec
 }
 
 impl Recipe {
+    fn packages(&self) -> Vec<String> {
+        let lines = self.packages.lines().filter(|line| !line.starts_with('#'));
+        lines.flat_map(str::split_whitespace).map(String::from).collect()
+    }
+
+    /// The same image as a custom one. It keeps none of the container's settings, so commands run as `rig`.
+    fn over(&self, base: &Base) -> RigImageSpec {
+        let clear = format!("rm -rf /var/lib/apt/lists/* {}", custom::SETTINGS.join(" "));
+        let run = vec![clear, format!("set -eu # the {} recipe\n{}", self.name, self.finish)];
+        let (from, packages) = (base.reference.clone(), self.packages());
+        RigImageSpec { from, packages, run, baseline: Some(false), ..RigImageSpec::default() }
+    }
+
     fn options(&self) -> Vec<String> {
-        let packages = self.packages.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
         let unwanted = ["doc", "info", "locale", "man"].map(|it| format!("--dpkgopt=path-exclude=/usr/share/{it}/*"));
         let options = [
             "--variant=apt".to_owned(),
-            format!("--include={}", packages.collect::<Vec<_>>().join(",")),
+            format!("--include={}", self.packages().join(",")),
             "--dpkgopt=force-unsafe-io".to_owned(),
         ];
         let after_exclusions = [
@@ -115,17 +127,30 @@ impl Recipe {
 
     /// Covers all that goes into the build, so a changed recipe never finds a stale image.
     pub fn cache_name(&self) -> String {
-        let inputs = [SUITE, arch::DEBIAN_NAME, &self.options().join("\0"), &PACKING.join("\0")];
+        let method = match Base::of_host().map(|base| self.over(&base)) {
+            Some(spec) => [vec![custom::FORMAT.to_string(), spec.from], spec.packages, spec.run].concat(),
+            None => self.options(),
+        };
+        let inputs = [SUITE, &Arch::of_guests().to_string(), &method.join("\0"), &PACKING.join("\0")];
         format!("image-{}-{}", self.name, crate::key(&inputs.map(str::as_bytes)))
     }
 
-    pub async fn image(&self, cache: &Cache, report: &Report) -> Result<Entry> {
-        let build = async |folder: PathBuf| self.build(&folder.join(FILE), report).await;
+    /// Where there is a [`Base`], `customise` builds the image into a folder, as it would a custom one.
+    pub async fn image<Build: Future<Output = Result<()>>>(
+        &self,
+        cache: &Cache,
+        report: &Report,
+        customise: impl FnOnce(Base, RigImageSpec, PathBuf) -> Build,
+    ) -> Result<Entry> {
+        let build = async |folder: PathBuf| match Base::of_host().map(|base| (self.over(&base), base)) {
+            Some((spec, base)) => customise(base, spec, folder).await,
+            None => self.bootstrap(&folder.join(FILE), report).await,
+        };
         let built = cache.get_or_build(&self.cache_name(), report, build).await;
         built.with_context(|| format!("cannot build the {} image", self.name))
     }
 
-    async fn build(&self, file: &Path, report: &Report) -> Result<()> {
+    async fn bootstrap(&self, file: &Path, report: &Report) -> Result<()> {
         let (bootstrap, tar) = Bootstrap::start(&self.options())?;
         let mut packer = Command::new(programs::SQFSTAR.find()?);
         packer.args(PACKING).arg(file).stdin(TryInto::<Stdio>::try_into(tar)?).kill_on_drop(true);

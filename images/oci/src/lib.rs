@@ -13,7 +13,7 @@ mod tree;
 pub use digest::Digest;
 pub use manifest::{Blob, Config, Manifest};
 pub use reference::Reference;
-pub use registry::Registry;
+pub use registry::{Registry, client};
 pub use tree::Tree;
 
 /// Of an image's layers together, both as they are pulled and unpacked.

@@ -9,6 +9,7 @@ use crate::{Digest, MAX_BYTES, Registry};
 const FORMATS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
                        application/vnd.docker.distribution.manifest.list.v2+json, \
                        application/vnd.docker.distribution.manifest.v2+json";
+const WAY_OUT: &str = "a guest has its host's architecture, so use an image that is built for that";
 const LONGEST_DOCUMENT: u64 = 4 << 20;
 const MAX_LAYERS: usize = 256;
 const MAX_NESTING: usize = 4;
@@ -72,7 +73,10 @@ fn choose(choices: &[Choice], wanted: &str) -> Result<Digest> {
     let best = fitting.min_by_key(|it| (it.platform.is_none(), it.platform.as_ref().map(|it| &it.variant)));
     best.map(|choice| choice.digest).with_context(|| {
         let others = choices.iter().flat_map(|it| &it.platform).filter(|it| it.os != "unknown").map(Platform::name);
-        format!("the image has nothing for {wanted}, only for {:.200}", others.collect::<Vec<_>>().join(", "))
+        format!(
+            "the image has nothing for {wanted}, only for {:.200}; {WAY_OUT}",
+            others.collect::<Vec<_>>().join(", ")
+        )
     })
 }
 
@@ -93,7 +97,11 @@ impl Registry {
                     let size = layers.iter().map(|layer| layer.size).fold(0, u64::saturating_add);
                     ensure!(size <= MAX_BYTES, "the image is over the limit of {} GiB", MAX_BYTES >> 30);
                     let Described { platform, config } = self.document("blobs", config.digest)?;
-                    ensure!(platform.name() == wanted, "the image is for {:.60}, not for {wanted}", platform.name());
+                    ensure!(
+                        platform.name() == wanted,
+                        "the image is for {:.60}, not for {wanted}; {WAY_OUT}",
+                        platform.name()
+                    );
                     return Ok(Manifest { config: config.unwrap_or_default(), layers });
                 }
             }
@@ -127,11 +135,14 @@ mod tests {
             json!({"os": "windows", "architecture": "amd64"}),
             json!({"os": "linux", "architecture": "amd64", "variant": "v3"}),
             json!({"os": "linux", "architecture": "amd64"}),
+            json!({"os": "linux", "architecture": "arm", "variant": "v7"}),
+            json!({"os": "linux", "architecture": "arm64", "variant": "v8"}),
         ];
         let choice = |(index, platform)| json!({"digest": format!("sha256:{index:064}"), "platform": platform});
         let choices: Vec<Choice> = serde_json::from_value(platforms.iter().enumerate().map(choice).collect()).unwrap();
         assert_eq!(choose(&choices, "linux/amd64").unwrap(), choices[4].digest);
+        assert_eq!(choose(&choices, "linux/arm64").unwrap(), choices[6].digest);
         let refusal = choose(&choices[1..3], "linux/amd64").unwrap_err().to_string();
-        assert_eq!(refusal, "the image has nothing for linux/amd64, only for windows/amd64");
+        assert!(refusal.starts_with("the image has nothing for linux/amd64, only for windows/amd64; "));
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use ureq::config::RedirectAuthHeaders;
+use ureq::config::{ConfigBuilder, RedirectAuthHeaders};
 use ureq::http::{Response, StatusCode, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
 use ureq::{Agent, Body, Proxy, ResponseExt};
 
 use crate::Reference;
@@ -35,20 +36,25 @@ impl std::fmt::Display for Refusal {
     }
 }
 
+/// The settings of any download: the host's proxy and certificate authorities, and a limit to its patience.
+pub fn client() -> ConfigBuilder<AgentScope> {
+    let authorities = rustls_native_certs::load_native_certs().certs;
+    let authorities = RootCerts::from(authorities.iter().map(|der| Certificate::from_der(der).to_owned()));
+    Agent::config_builder()
+        .tls_config(TlsConfig::builder().root_certs(authorities).build())
+        .timeout_connect(PATIENCE)
+        .timeout_per_read(PATIENCE)
+        .user_agent(concat!("rigs/", env!("CARGO_PKG_VERSION")))
+}
+
 impl Registry {
     /// Only a registry on the loopback may speak plain HTTP.
     pub fn of(image: Reference) -> Self {
-        let authorities = rustls_native_certs::load_native_certs().certs;
-        let authorities = RootCerts::from(authorities.iter().map(|der| Certificate::from_der(der).to_owned()));
-        let settings = Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(authorities).build())
+        let settings = client()
             .https_only(!image.is_loopback())
             .proxy(Proxy::try_from_env().filter(|_| !image.is_loopback()))
             .redirect_auth_headers(RedirectAuthHeaders::SameHost)
-            .http_status_as_error(false)
-            .timeout_connect(PATIENCE)
-            .timeout_per_read(PATIENCE)
-            .user_agent(concat!("rigs/", env!("CARGO_PKG_VERSION")));
+            .http_status_as_error(false);
         let agent = settings.build().new_agent();
         let probe = || agent.get(format!("http://{}/v2/", image.registry)).call();
         let is_plain = image.is_loopback() && probe().is_ok_and(|it| matches!(it.status().as_u16(), 200 | 401));

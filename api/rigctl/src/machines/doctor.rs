@@ -8,7 +8,7 @@ use console::style;
 use rigs_client::Home;
 use rigs_crds::{Backend, Surface};
 use rigs_driver::Capability;
-use rigs_images::{Cache, Report, kernel, recipe};
+use rigs_images::{Base, Cache, Report, initramfs, kernel, recipe};
 use rigs_platform::{host, programs};
 use rigs_qemu::{Effort, Hypervisor};
 use serde::Serialize;
@@ -72,6 +72,10 @@ impl Examination {
         let has_kernel = cache.get(&kernel::Kernel::Cloud.cache_name()).is_some();
         let has_image = has_kernel && cache.get(&recipe::TERMINAL.cache_name()).is_some();
         let lacking = rigs_images::check_prerequisites();
+        if let Err(error) = initramfs::agent() {
+            self.add("Agent", Verdict::Missing, format_args!("{error:#}"));
+            return Ok(());
+        }
         match Hypervisor::find().await {
             Ok(qemu) => {
                 self.add("QEMU", Verdict::Ok, format_args!("{} at {}", qemu.version, qemu.program.display()));
@@ -85,7 +89,9 @@ impl Examination {
             Err(error) => self.add("Disks", Verdict::Missing, error),
         }
         if lacking.is_empty() {
-            self.add("Builder", Verdict::Ok, "mmdebstrap and sqfstar");
+            let from =
+                Base::of_host().map_or("mmdebstrap".into(), |base| format!("a VM over {}, gpgv", base.reference));
+            self.add("Builder", Verdict::Ok, format_args!("{from} and sqfstar"));
         }
         for lack in lacking {
             self.add("Builder", if has_image { Verdict::Warning } else { Verdict::Missing }, lack);

@@ -20,6 +20,7 @@ use crate::folder::{BUILD, Build, Folder, MEMORY, STATE};
 use crate::guest::Guest;
 use crate::saved::Saved;
 use crate::vm::{Start, Vm};
+use crate::workshop::Site;
 
 const KEPT_FOR: Duration = Duration::from_hours(7 * 24);
 /// A closing guest's own programs run on for at most this long.
@@ -80,13 +81,14 @@ impl Host {
     async fn rescue_from(&self, id: &Id, folder: &Folder, project: &Project) -> Result<()> {
         let (_turn, qemu) = (self.rescues.acquire().await?, self.hypervisor().await?);
         self.machines.check_free_space()?;
-        let (image, build) =
-            (recipe::TERMINAL.image(&self.cache, &(Arc::new(drop) as Report)).await?, folder.read::<Build>(BUILD)?);
+        let build: Build = folder.read(BUILD)?;
+        let site = Site { qemu, backend: build.backend, cache: self.cache.clone(), machines: self.machines.clone() };
+        let image = site.default_image(&recipe::TERMINAL, &(Arc::new(drop) as Report)).await?;
         let (scratch, build) = Saved { folder, build: &build }.lay_out(&self.machines, build.for_cold_boot()).await?;
         fs::remove_file(scratch.file(recipe::FILE))?;
         scratch.pin(image.path(), &[recipe::FILE]).await?;
         let collect = async {
-            let guest = Vm::boot(&qemu, &scratch, &build, Start::Rescue).await?.resume(&scratch).await?;
+            let guest = Vm::boot(&site.qemu, &scratch, &build, Start::Rescue).await?.resume(&scratch).await?;
             guest.tell_time(Request::SetClock).await?;
             let mut project = project.clone();
             project.guest_folder.insert_str(0, RESCUE);

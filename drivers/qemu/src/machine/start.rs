@@ -58,7 +58,11 @@ impl Task {
             None => {
                 let image = image.map_or(Image::BuiltIn(built_in), |id| host.custom_image(&id));
                 let kind = Kind::of(image, &spec, backend, shape);
-                (host.spares.take(&kind, &qemu, &owner.name, &report).await?, None)
+                let clone = host.spares.take(&kind, &qemu, &owner.name, &report).await?;
+                let notice =
+                    format!("the rig booted cold, since {backend} cannot restore a template here; daemon.log says why");
+                let notice = Some(notice).filter(|_| !clone.build.has_memory);
+                (clone, notice)
             }
         };
 
@@ -83,9 +87,8 @@ impl Task {
         }
         let copied = machine.give_worktree(&clone.guest, &spec, &opener, snapshot.as_ref()).await?;
         // A person is shown the status.
-        let notice = notice.or(copied
-            .filter(|_| !opener.is_person)
-            .map(|report| format!("the worktree is the current folder: {report}")));
+        let copied = copied.filter(|_| !opener.is_person).map(|it| format!("the worktree is the current folder: {it}"));
+        let notice = notice.into_iter().chain(copied).reduce(|first, second| format!("{first}; {second}"));
 
         let Unclaimed { scratch, build, vm, identity, .. } = clone;
         let (confinement, set_up) = (qemu.confinement.to_string(), spec.setup.is_empty());

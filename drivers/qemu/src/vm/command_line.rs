@@ -1,20 +1,21 @@
-//! QEMU's arguments. It is told no path of the user's: every file and socket reaches it as a descriptor.
+//! QEMU's arguments. Its disks, RAM and sockets reach it as descriptors, so it can be denied every path of the user's.
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rigs_crds::{Backend, Surface};
 use rigs_images::{initramfs, kernel, qcow2, recipe};
 use rigs_keeper::{AGENT_LINE_FD, FIRST_PASSED_FD, LOG_FD};
-use rigs_platform::confine::RAM_PATH;
-use rigs_platform::{arch, files, socket};
+use rigs_platform::confine::{RAM_PATH, READ_ONLY_RAM, REOPENS_DESCRIPTORS};
+use rigs_platform::{Arch, files, socket};
 use rigs_protocol::{PROBE, Port, RESCUE, disk};
 
 use super::monitor;
+use crate::Hypervisor;
 use crate::folder::{Build, Folder, MEMORY, Shape, layer};
 use crate::guest::{BELL_SOCKET, SESSION_SOCKET};
 
@@ -51,10 +52,10 @@ fn board(backend: Backend, shape: Shape) -> Vec<String> {
         _ => format!(
             "-accel tcg,thread=multi,tb-size={} -cpu {}",
             (shape.memory >> 21).clamp(256, 1280) - 128,
-            arch::EMULATED_CPU
+            Arch::of_guests().emulated_cpu()
         ),
     };
-    let (machine, cpus, mebibytes) = (arch::MACHINE, shape.cpus, shape.memory >> 20);
+    let (machine, cpus, mebibytes) = (Arch::of_guests().machine(), shape.cpus, shape.memory >> 20);
     words(&format!("{processor} -machine {machine},memory-backend={RAM} -smp {cpus} -m {mebibytes}")).collect()
 }
 
@@ -90,28 +91,30 @@ pub fn kernel_options(backend: Backend) -> String {
         // panics. So the agent starts the other CPUs afterwards.
         Backend::QemuTcg => {
             "norandmaps mitigations=off init_on_alloc=0 randomize_kstack_offset=off \
-             hardened_usercopy=off lsm=landlock,yama psi=0 preempt=none maxcpus=1 noreplace-smp"
+             hardened_usercopy=off lsm=landlock,yama psi=0 preempt=none maxcpus=1"
         }
         _ => "",
     };
     // A panic restarts the guest, and a restart ends QEMU: that is how the keeper hears of it.
     let common = "quiet panic=-1 oops=panic cryptomgr.notests audit=0 nowatchdog transparent_hugepage=madvise";
-    format!("{} {common} {emulated}", arch::KERNEL_OPTIONS)
+    format!("{} {common} {emulated}", Arch::of_guests().kernel_options(backend == Backend::QemuTcg))
 }
 
 #[derive(Default)]
 pub struct CommandLine {
     pub arguments: Vec<String>,
     pub descriptors: Vec<OwnedFd>,
+    /// The files that it must open by path.
+    pub readable: Vec<PathBuf>,
     /// For standard input.
     pub ram: Option<File>,
 }
 
 impl CommandLine {
-    pub fn new(folder: &Folder, build: &Build, start: &Start) -> Result<Self> {
+    pub fn new(qemu: &Hypervisor, folder: &Folder, build: &Build, start: &Start) -> Result<Self> {
         let mut line = Self::default();
         line.add("-nodefaults -no-user-config -display none -no-reboot");
-        line.add("-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
+        line.add(qemu.options);
         line.add(&format!("-chardev socket,id=console,fd={LOG_FD} -serial chardev:console"));
         line.memory(folder, build, start)?;
         match start {
@@ -127,7 +130,7 @@ impl CommandLine {
         line.sockets(folder)?;
         if build.surface == Surface::Computer {
             line.listen(folder, "input", INPUT_SOCKET)?;
-            line.add("-mon chardev=input,mode=control");
+            line.add("-qmp chardev:input");
         }
         line.disks(folder, build.layers)?;
         line.arguments.extend(build.arguments.iter().map(|argument| argument.replace(TOP, &node(build.layers - 1))));
@@ -147,7 +150,7 @@ impl CommandLine {
         let (backend, ram) = match start {
             Start::BootInto(file) => (format!("file,mem-path={RAM_PATH},share=on"), Some(file.try_clone()?)),
             Start::Restore if build.has_memory => {
-                (format!("file,mem-path={RAM_PATH},share=off"), Some(open_frozen(&folder.file(MEMORY))?))
+                (format!("file,mem-path={RAM_PATH},share=off{READ_ONLY_RAM}"), Some(open_frozen(&folder.file(MEMORY))?))
             }
             Start::Restore | Start::Boot | Start::Rescue | Start::Probe => ("ram".to_owned(), None),
         };
@@ -157,18 +160,27 @@ impl CommandLine {
         Ok(())
     }
 
-    /// QEMU opens these two by path, which confinement allows only for files in memory.
     fn kernel(&mut self, folder: &Folder, backend: Backend, for_init: &str) -> Result<()> {
         let initramfs = initramfs::assemble(fs::read(folder.file(kernel::MODULES_FILE))?)?;
         for (option, content) in [("-kernel", fs::read(folder.file(kernel::FILE))?), ("-initrd", initramfs)] {
-            let mut file = files::memory_file("boot")?;
-            file.write_all(&content)?;
-            let path = files::descriptor_path(self.pass(file));
-            self.add(&format!("{option} {path}"));
+            let path = self.offer(&content, &folder.file(&format!("boot{option}")))?;
+            self.arguments.extend([option.to_owned(), path]);
         }
-        let clock = if backend == Backend::QemuTcg { arch::emulated_clock_options() } else { String::new() };
+        let clock =
+            if backend == Backend::QemuTcg { Arch::of_guests().emulated_clock_options() } else { String::new() };
         self.arguments.extend(["-append".to_owned(), format!("{} {clock} {for_init}", kernel_options(backend))]);
         Ok(())
+    }
+
+    /// For a file that QEMU opens by path, several times. It is in memory where that works, and otherwise at `place`.
+    fn offer(&mut self, content: &[u8], place: &Path) -> Result<String> {
+        if REOPENS_DESCRIPTORS {
+            let mut file = files::memory_file("boot")?;
+            file.write_all(content)?;
+            return Ok(files::descriptor_path(self.pass(file)));
+        }
+        fs::write(place, content)?;
+        Ok(self.readable.push_mut(place.canonicalize()?).display().to_string())
     }
 
     /// QEMU listens, so that the next daemon can connect again.
@@ -184,7 +196,7 @@ impl CommandLine {
         }
         let network = self.pass(socket::listen(&folder.file(NETWORK_SOCKET))?);
         self.add(&format!("-netdev stream,id=gate,server=on,addr.type=fd,addr.str={network}"));
-        self.add(&format!("-chardev socket,id=keeper,fd={AGENT_LINE_FD} -mon chardev=monitor,mode=control"));
+        self.add(&format!("-chardev socket,id=keeper,fd={AGENT_LINE_FD} -qmp chardev:monitor"));
         Ok(())
     }
 

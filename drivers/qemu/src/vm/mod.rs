@@ -45,10 +45,14 @@ pub struct Vm {
 }
 
 pub async fn launch(qemu: &Hypervisor, folder: &Folder, build: &Build, start: Start<'_>) -> Result<Keeper> {
-    let CommandLine { arguments, descriptors, ram } = CommandLine::new(folder, build, &start)?;
+    let CommandLine { arguments, descriptors, readable, ram } = CommandLine::new(qemu, folder, build, &start)?;
     let accelerated = build.backend != Backend::QemuTcg;
-    let launch =
-        Launch { confinement: Some(qemu.confinement), accelerated, ..Launch::plain(qemu.program.clone(), arguments) };
+    let launch = Launch {
+        confinement: Some(qemu.confinement),
+        accelerated,
+        readable,
+        ..Launch::plain(qemu.program.clone(), arguments)
+    };
     Keeper::launch(folder.path(), &launch, &ram.map_or_else(|| File::open("/dev/null"), Ok)?, &descriptors).await
 }
 

@@ -22,6 +22,9 @@ use crate::{Entry, Report, recipe};
 /// Raised when the agent needs something else of an image. Images are then built again, and old exports refused.
 pub const FORMAT: u32 = 1;
 
+const PROFILE: &str = "/etc/profile.d/00-rigs-path.sh";
+/// Where a draft keeps the container's `USER`, `WORKDIR` and `ENV`.
+pub(crate) const SETTINGS: [&str; 4] = [image_file::USER, image_file::FOLDER, image_file::ENV, PROFILE];
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const HOSTS: &str = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n";
 /// sqfstar would take a quarter of the host's memory. Without times, the same files give the same image.
@@ -29,7 +32,7 @@ const PACKING: &str = "-mem 32M -exit-on-error -mkfs-time 0 -root-time 0";
 
 /// An image's files, while they can still change.
 pub struct Draft {
-    tree: Tree,
+    pub(crate) tree: Tree,
     path: String,
 }
 
@@ -58,7 +61,7 @@ impl Draft {
         tree.write_file(image_file::ENV, env.join("\0").as_bytes())?;
         // Most images' /etc/profile would take it away from a login shell.
         let profile = format!("export PATH='{}'\n", path.replace('\'', r"'\''"));
-        tree.write_file("/etc/profile.d/00-rigs-path.sh", profile.as_bytes())?;
+        tree.write_file(PROFILE, profile.as_bytes())?;
         Self { tree, path: path.to_owned() }.with_shell()
     }
 

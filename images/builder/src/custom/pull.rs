@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
 use rigs_oci::{Blob, Manifest, Reference, Registry, Tree};
-use rigs_platform::arch;
+use rigs_platform::Arch;
 
 use super::{Draft, Metered, blocking};
 use crate::progress::Meter;
@@ -31,7 +31,7 @@ impl Draft {
         let download = async {
             let ask = move |_| {
                 let registry = Registry::of(image);
-                Ok((registry.manifest(digest, arch::DEBIAN_NAME)?, Arc::new(registry)))
+                Ok((registry.manifest(digest, &Arch::of_guests().to_string())?, Arc::new(registry)))
             };
             let (Manifest { config, layers }, registry) = blocking(ask).await?;
             let size: u64 = layers.iter().map(|layer| layer.size).sum();

@@ -7,7 +7,8 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Read};
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -21,6 +22,7 @@ const MAX_ENTRIES: usize = 2_000_000;
 /// Of all names, link targets and extended attributes together.
 const MAX_TEXT: usize = 256 << 20;
 const MAX_DEPTH: usize = 128;
+const LONGEST_READ: u64 = 16 << 20;
 /// These three are Linux's own.
 const MAX_LINKS: usize = 40;
 const LONGEST_NAME: usize = 255;
@@ -110,6 +112,15 @@ impl Tree {
             Content::File { size, .. } => Some(size),
             _ => None,
         }
+    }
+
+    /// The content of the file that the path leads to, if there is one and it is small.
+    pub fn read_file(&mut self, path: &str) -> Option<Vec<u8>> {
+        let node = self.find(&names(path.as_bytes()))?;
+        let Content::File { offset, size: size @ ..=LONGEST_READ } = self.nodes[node].content else { return None };
+        let mut content = vec![0; size as usize];
+        self.contents.flush().and_then(|()| self.contents.get_ref().read_exact_at(&mut content, offset)).ok()?;
+        Some(content)
     }
 
     /// Makes the folder, and those above it, unless it is there.

@@ -10,7 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
 use rigs_client::Home;
 use rigs_crds::{Engine, Surface};
-use rigs_images::{Cache, Report, kernel, recipe};
+use rigs_images::recipe::{self, Recipe};
+use rigs_images::{Cache, Entry, Report, kernel};
 use tokio::sync::watch;
 
 pub use self::flag::{give_to_conversation, named};
@@ -50,12 +51,16 @@ impl Image {
         ensure!(surface == Surface::Browser || engine.is_none(), "only a browser has an engine; remove --engine");
         let recipe = recipe::built_in(surface, engine).with_context(|| format!("`{surface}` rigs boot no image"))?;
         let cache = Cache::new(&Home::from_env()?.cache);
-        let image = with_progress(async |report| {
-            kernel::Kernel::of(surface).entry(&cache, report).await?;
-            recipe.image(&cache, report).await
-        });
-        terminal::print(format_args!("{} {}\n", recipe.name, image.await?.digest()?))
+        with_progress(async |report| kernel::Kernel::of(surface).entry(&cache, report).await).await?;
+        terminal::print(format_args!("{} {}\n", recipe.name, default_image(recipe, global).await?.digest()?))
     }
+}
+
+async fn default_image(recipe: &Recipe, global: &Global) -> Result<Entry> {
+    let cache = Cache::new(&Home::from_env()?.cache);
+    let build =
+        async |report: &Report| rigs_qemu::build_default_image(recipe, &cache, global.allow_emulation, report).await;
+    with_progress(build).await
 }
 
 /// Shows what `work` reports. An interrupt drops the work, which makes it remove what it had half made.

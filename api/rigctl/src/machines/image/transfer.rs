@@ -11,7 +11,7 @@ use rigs_images::{Cache, Digest, Entry, archive, recipe};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::with_progress;
+use super::{default_image, with_progress};
 use crate::records::wait::{self, Goal};
 use crate::session::{Global, Session};
 use crate::terminal;
@@ -52,21 +52,21 @@ async fn until_ready(session: &Session, image: Value) -> Result<RigImage> {
 
 impl Export {
     pub async fn run(self, global: &Global) -> Result<()> {
-        let (entry, origin) = self.find(&global.connect().await?).await?;
+        let (entry, origin) = self.find(global).await?;
         let file = self.output.unwrap_or_else(|| format!("{}.tar", self.image).into());
         let digest = archive::export(&entry, &origin, &file).with_context(|| format!("cannot write {file:?}"))?;
         terminal::print(format_args!("{}  {}\n", digest.hex(), file.display()))
     }
 
-    async fn find(&self, session: &Session) -> Result<(Entry, Origin)> {
+    async fn find(&self, global: &Global) -> Result<(Entry, Origin)> {
+        let session = &global.connect().await?;
         let (home, name, kind) = (Home::from_env()?, &self.image, Kind::of::<RigImage>());
         let record = if is_name(name) { session.records(kind).find(name).await? } else { None };
         let Some(record) = record else {
             let Some(recipe) = recipe::ALL.iter().find(|recipe| recipe.name == name) else {
                 return Err(session.not_found(kind, name).await);
             };
-            let entry = with_progress(async |report| recipe.image(&Cache::new(&home.cache), report).await).await?;
-            return Ok((entry, Origin::BuiltIn(recipe.cache_name())));
+            return Ok((default_image(recipe, global).await?, Origin::BuiltIn(recipe.cache_name())));
         };
         let RigImage { mut spec, status, .. } = until_ready(session, record).await?;
         let status = status.unwrap_or_default();

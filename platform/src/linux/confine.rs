@@ -3,22 +3,24 @@
 //! Files are hidden by Landlock or, where the kernel lacks it, by an empty mount namespace. In both cases a seccomp
 //! filter takes away sockets and every way to reach another process, and root is given up.
 
-mod landlock;
-mod namespaces;
-mod syscalls;
-
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{self, Gid, Pid, Resource, Rlimit, Signal, Uid};
+use rustix::process::{self, Gid, Pid, Signal, Uid};
 use rustix::thread;
 use serde::{Deserialize, Serialize};
 
-use crate::accelerator;
+use super::{accelerator, landlock, namespaces, syscalls};
+use crate::host;
 
 /// What to give a confined QEMU as the path of its RAM file. It gets its standard input.
 pub const RAM_PATH: &str = "/standard-input";
+/// What else QEMU needs to map a template that is open only for reading. The seccomp filter sees to that.
+pub const READ_ONLY_RAM: &str = "";
+/// Whether each `open` of a descriptor's path reads from the file's start.
+pub const REOPENS_DESCRIPTORS: bool = true;
 
 const NOBODY: u32 = 65_534;
 
@@ -49,11 +51,21 @@ impl Confinement {
         }
     }
 
+    /// What this QEMU does for its own confinement.
+    pub fn qemu_options(self, _program: &Path) -> &'static str {
+        "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"
+    }
+
+    /// Its child must [`enter`](Self::enter). Every file reaches QEMU as a descriptor, so none is made readable.
+    pub fn command(self, program: &Path, _readable: &[PathBuf]) -> Command {
+        Command::new(program)
+    }
+
     /// Confines this process, which must have one thread and be about to run `program`. It dies with `parent`.
     pub fn enter(self, program: &Path, accelerated: bool, parent: Pid) -> Result<()> {
         // When memory runs out, a VM should go before the user's own programs. Not every container allows saying so.
         let _ = std::fs::write("/proc/self/oom_score_adj", "800");
-        process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+        host::forbid_core_dumps()?;
         if !accelerated {
             // Huge pages would round each sparsely used buffer of the emulator up to 2 MiB.
             thread::disable_transparent_huge_pages(true)?;
@@ -74,9 +86,9 @@ impl Confinement {
 }
 
 /// The paths that stay in reach.
-struct Reach {
-    readable: Vec<PathBuf>,
-    devices: Vec<PathBuf>,
+pub(super) struct Reach {
+    pub readable: Vec<PathBuf>,
+    pub devices: Vec<PathBuf>,
 }
 
 impl Reach {
@@ -89,7 +101,7 @@ impl Reach {
         readable.sort();
         readable.dedup();
         readable.retain(|path| path.exists());
-        let devices = ["/dev/null", "/dev/urandom"].into_iter().chain(accelerated.then_some(accelerator::DEVICE));
+        let devices = ["/dev/null", "/dev/urandom"].into_iter().chain(accelerated.then_some(accelerator::NAME));
         Self { readable, devices: devices.map(PathBuf::from).collect() }
     }
 }

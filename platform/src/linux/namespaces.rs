@@ -8,12 +8,12 @@ use rustix::mount::{self, MountFlags, UnmountFlags};
 use rustix::process::{self, DumpableBehavior};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
-use super::Reach;
+use super::confine::Reach;
 
 /// Any folder would do: it is only covered inside the new namespace.
 const NEW_ROOT: &str = "/sys";
 
-pub fn enter(reach: &Reach) -> Result<()> {
+pub(super) fn enter(reach: &Reach) -> Result<()> {
     let (uid, gid) = (process::geteuid().as_raw(), process::getegid().as_raw());
     // Giving up root made the files in /proc/self root's.
     process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;

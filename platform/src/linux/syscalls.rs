@@ -35,16 +35,10 @@ const OTHER_PROCESSES: &[c_long] = &[
 ];
 const METADATA: &[c_long] = &[
     SYS_truncate,
-    SYS_chmod,
     SYS_fchmod,
     SYS_fchmodat,
-    SYS_chown,
-    SYS_lchown,
     SYS_fchown,
     SYS_fchownat,
-    SYS_utime,
-    SYS_utimes,
-    SYS_futimesat,
     SYS_utimensat,
     SYS_setxattr,
     SYS_lsetxattr,
@@ -54,26 +48,37 @@ const METADATA: &[c_long] = &[
     SYS_fremovexattr,
 ];
 const PRIVILEGE: &[c_long] = &[SYS_unshare, SYS_setns, SYS_mount, SYS_bpf, SYS_perf_event_open];
-/// The x32 interface has the same calls under other numbers.
-const X32: c_long = 0x4000_0000;
-/// And these under numbers of its own.
-const X32_ONLY: std::ops::RangeInclusive<c_long> = 512..=547;
+
+type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
 
 pub fn restrict() -> Result<()> {
     let first_argument = |comparison, value: u64| {
         SeccompRule::new(vec![SeccompCondition::new(0, SeccompCmpArgLen::Dword, comparison, value)?])
     };
     let refused = [SOCKETS, OTHER_PROCESSES, METADATA, RECENT_METADATA, PRIVILEGE].concat();
-    let mut rules: BTreeMap<_, _> = refused.into_iter().map(|call| (call, Vec::new())).collect();
+    let mut rules: Rules = refused.into_iter().map(|call| (call, Vec::new())).collect();
     // QEMU signals its own threads, and must not undo its death with the keeper.
     rules.insert(SYS_tgkill, vec![first_argument(SeccompCmpOp::Ne, std::process::id().into())?]);
     rules.insert(SYS_prctl, vec![first_argument(SeccompCmpOp::Eq, PR_SET_PDEATHSIG as u64)?]);
-    let x32: Vec<_> = rules.keys().copied().chain(X32_ONLY).map(|call| (call | X32, Vec::new())).collect();
-    rules.extend(x32);
+    #[cfg(target_arch = "x86_64")]
+    refuse_older_spellings(&mut rules);
     apply(rules, EPERM)
 }
 
-fn apply(rules: BTreeMap<c_long, Vec<SeccompRule>>, errno: c_int) -> Result<()> {
+#[cfg(target_arch = "x86_64")]
+fn refuse_older_spellings(rules: &mut Rules) {
+    /// The x32 interface has the same calls under other numbers.
+    const X32: c_long = 0x4000_0000;
+    /// And these under numbers of its own.
+    const X32_ONLY: std::ops::RangeInclusive<c_long> = 512..=547;
+    rules.extend(
+        [SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat].map(|call| (call, Vec::new())),
+    );
+    let x32: Vec<_> = rules.keys().copied().chain(X32_ONLY).map(|call| (call | X32, Vec::new())).collect();
+    rules.extend(x32);
+}
+
+fn apply(rules: Rules, errno: c_int) -> Result<()> {
     let arch = std::env::consts::ARCH.try_into()?;
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(errno as u32), arch)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)

@@ -6,7 +6,7 @@ use landlock::{
     path_beneath_rules,
 };
 
-use super::Reach;
+use super::confine::Reach;
 
 /// Older kernels enforce the part that they know; the seccomp filter covers the rest.
 const WANTED: ABI = ABI::V6;
@@ -16,7 +16,7 @@ pub fn is_supported() -> bool {
     required.handle_access(AccessFs::from_all(ABI::V1)).and_then(Ruleset::create).is_ok()
 }
 
-pub fn enter(reach: &Reach) -> Result<()> {
+pub(super) fn enter(reach: &Reach) -> Result<()> {
     let status = Ruleset::default()
         .handle_access(AccessFs::from_all(WANTED))?
         .scope(Scope::from_all(WANTED))?
