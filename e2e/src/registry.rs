@@ -124,18 +124,22 @@ pub struct Registry {
 
 impl Registry {
     pub fn start() -> Self {
-        Self::serving(None, json!({}))
+        Self::on(0)
+    }
+
+    pub fn on(port: u16) -> Self {
+        Self::serving(None, port, json!({}))
     }
 
     /// Another server of the same images, with `auth` or `tls` in its configuration.
     pub fn guarded(&self, settings: Value) -> Self {
-        Self::serving(Some(self.storage.clone()), settings)
+        Self::serving(Some(self.storage.clone()), 0, settings)
     }
 
-    fn serving(storage: Option<PathBuf>, mut settings: Value) -> Self {
+    fn serving(storage: Option<PathBuf>, port: u16, mut settings: Value) -> Self {
         let folder = TempDir::with_prefix("rigs-registry-").unwrap();
         let (storage, file) = (storage.unwrap_or(folder.path().join("storage")), folder.path().join("config.yml"));
-        (settings["version"], settings["http"]["addr"]) = (json!("0.1"), json!("127.0.0.1:0"));
+        (settings["version"], settings["http"]["addr"]) = (json!("0.1"), json!(format!("127.0.0.1:{port}")));
         settings["storage"] = json!({"filesystem": {"rootdirectory": storage}});
         fs::write(&file, settings.to_string()).unwrap();
         let server = Command::new("docker-registry").arg("serve").arg(file).start();
@@ -208,21 +212,23 @@ impl Registry {
 impl Home {
     /// With guests, and a cache of its own that has only the kernel and what is known of the accelerator.
     pub fn with_own_cache() -> Self {
+        let home = Self::with_guests();
+        home.share_cache(&["kernel-", "probe-"]);
+        let own = home.folder().join("cache").display().to_string();
+        home.with_env("RIG_CACHE", own)
+    }
+
+    /// Copies the shared cache's entries of these kinds into `cache`, in this home's folder.
+    pub fn share_cache(&self, kinds: &[&str]) {
         static SHARED: std::sync::Once = std::sync::Once::new();
         SHARED.call_once(|| drop(Self::with_guests().rigctl("run -- true").ok()));
-        let (home, shared) = (Self::with_guests(), crate::cache().join("v1"));
-        let own = home.folder().join("cache");
-        fs::create_dir_all(own.join("v1")).unwrap();
-        let is_wanted = |name: &&String| name.starts_with("kernel-") || name.starts_with("probe-");
-        let wanted = crate::machines::names_in(&shared);
-        Command::new("cp")
-            .current_dir(shared)
-            .arg("-a")
-            .args(wanted.iter().filter(is_wanted))
-            .arg(own.join("v1"))
-            .run()
-            .ok();
-        home.with_env("RIG_CACHE", own.display().to_string())
+        let (shared, own) = (crate::cache().join("v1"), self.folder().join("cache/v1"));
+        fs::create_dir_all(&own).unwrap();
+        let mut wanted = crate::machines::names_in(&shared);
+        wanted.retain(|name| kinds.iter().any(|kind| name.starts_with(kind)));
+        if !wanted.is_empty() {
+            Command::new("cp").current_dir(shared).arg("-a").args(wanted).arg(own).run().ok();
+        }
     }
 
     /// Applies a RigImage, and waits for it.

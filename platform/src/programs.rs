@@ -49,7 +49,8 @@ pub struct Program {
     packages: [&'static str; 4],
 }
 
-pub const MKE2FS: Program = Program { name: "mke2fs", packages: ["e2fsprogs"; 4] };
+/// Not by its own name, since Android's tools have another `mke2fs`.
+pub const MKE2FS: Program = Program { name: "mkfs.ext4", packages: ["e2fsprogs"; 4] };
 pub const SQFSTAR: Program =
     Program { name: "sqfstar", packages: ["squashfs-tools", "squashfs-tools", "squashfs-tools", "squashfs"] };
 pub const GPGV: Program = Program { name: "gpgv", packages: ["gpgv", "gnupg2", "gnupg", "gnupg"] };
@@ -72,11 +73,8 @@ pub fn qemu(guest: Arch) -> Program {
 
 impl Program {
     pub fn find(self) -> Result<PathBuf> {
-        let mut found = which::which_all(self.name).into_iter().flatten();
-        // Android's tools have a mke2fs of their own, which is made for other file systems.
-        let found = found.find(|path| !path.canonicalize().is_ok_and(|it| it.iter().any(|it| it == "platform-tools")));
-        let found = found.or_else(|| which::which_in(self.name, Some(ALSO_IN), "/").ok());
-        found.ok_or_else(|| anyhow!("{} is not installed; {}", self.name, self.cure(Family::of_host())))
+        let found = which::which(self.name).or_else(|_| which::which_in(self.name, Some(ALSO_IN), "/"));
+        found.map_err(|_| anyhow!("{} is not installed; {}", self.name, self.cure(Family::of_host())))
     }
 
     fn cure(self, family: Family) -> String {

@@ -10,6 +10,8 @@ use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use futures::TryStreamExt;
 use http::StatusCode;
+use rigs_client::Client;
+use rigs_crds::{Kind, LOCAL_HOST, RigHost};
 use rigs_images::{Cache, Progress, Report, recipe};
 use rigs_records::ApiError;
 use serde::Deserialize;
@@ -53,7 +55,7 @@ pub async fn build(State(web): State<Web>, Path(name): Path<String>) -> Result<S
     tokio::spawn(async move {
         let cache = Cache::new(&web.home.cache);
         let built = match recipe {
-            Some(recipe) => recipe.image(&cache, &report).await,
+            Some(recipe) => rigs_qemu::build_default_image(recipe, &cache, allows_emulation(&web).await, &report).await,
             None => rigs_mobile::web_driver_agent(&cache, &report).await,
         };
         let mut builds = web.builds.lock().unwrap();
@@ -63,6 +65,16 @@ pub async fn build(State(web): State<Web>, Path(name): Path<String>) -> Result<S
         }
     });
     Ok(StatusCode::ACCEPTED)
+}
+
+/// Without mmdebstrap, an image is built in a machine.
+async fn allows_emulation(web: &Web) -> bool {
+    let Ok(client) = Client::connect(&web.home).await else { return false };
+    client
+        .records(Kind::of::<RigHost>(), None)
+        .get::<RigHost>(LOCAL_HOST)
+        .await
+        .is_ok_and(|host| host.spec.allow_emulation())
 }
 
 #[derive(Deserialize)]

@@ -79,27 +79,27 @@ impl Spares {
                 return Ok(clone);
             }
         }
-        let start = async || {
+        for second_try in [false, true] {
             let template = self.template(kind, qemu, report).await?;
-            let has_memory = template.build.has_memory;
-            report(if has_memory { "restoring the template" } else { "booting cold" }.into());
-            match template.start(qemu, &self.machines, host_name).await {
-                Err(error) if has_memory => Ok(Err(error).inspect_err(|_| template.condemn())),
-                started => started.map(Ok),
+            if !template.build.has_memory {
+                break;
             }
-        };
-        match start().await? {
-            Ok(clone) => return Ok(clone),
-            Err(error) => tracing::warn!("a template does not load, and will be made again: {error:#}"),
-        }
-        match start().await? {
-            Ok(clone) => return Ok(clone),
-            Err(error) => {
-                tracing::warn!("a new one does not load either, so rigs of its kind will boot cold: {error:#}")
+            report("restoring the template".into());
+            let error = match template.start(qemu, &self.machines, host_name).await {
+                Ok(clone) => return Ok(clone),
+                Err(error) => error,
+            };
+            template.condemn();
+            if second_try {
+                tracing::warn!("a new template does not load either, so rigs of its kind will boot cold: {error:#}");
+                self.shelves.lock().unwrap().insert(kind.clone(), self.new_shelf(kind.clone(), qemu, false));
+            } else {
+                tracing::warn!("a template does not load, and will be made again: {error:#}");
             }
         }
-        self.shelves.lock().unwrap().insert(kind.clone(), self.new_shelf(kind.clone(), qemu, false));
-        start().await?
+        let template = self.template(kind, qemu, report).await?;
+        report("booting cold".into());
+        template.start(qemu, &self.machines, host_name).await
     }
 
     pub async fn template(&self, kind: &Kind, qemu: &Hypervisor, report: &Report) -> Result<Arc<Template>> {

@@ -27,6 +27,7 @@ fn an_exported_image_boots_elsewhere_without_its_registry_and_only_if_it_is_soun
         (sound[..sound.len() / 2].to_vec(), "it is damaged"),
         (with("\"format\": 1", "\"format\": 0"), "rebuild this image"),
         (with("\"format\": 1", "\"format\": 9"), "upgrade this one"),
+        (with("amd64", "arm64"), "it is for arm64 guests, and this host's are amd64"),
         (b"something else".to_vec(), "neither from `rigctl image export`"),
     ] {
         home.write("app.tar", content);

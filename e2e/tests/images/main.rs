@@ -1,7 +1,9 @@
 //! Custom images, from a real registry on the loopback to real guests.
 
 mod access;
+mod base;
 mod building;
+mod cold;
 mod defaults;
 mod files;
 mod layers;

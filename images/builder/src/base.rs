@@ -45,8 +45,10 @@ impl Base {
 
     /// The draft takes space in `workshop`, a folder.
     pub async fn pull(&self, cache: &Cache, workshop: &Path, report: &Report) -> Result<Draft> {
+        let digest = self.digest(cache, report).await?;
+        let pulled = Draft::pull(&self.reference, &digest, cache, workshop, report).await;
         let mut draft =
-            Draft::pull(&self.reference, &self.digest(cache, report).await?, cache, workshop, report).await?;
+            pulled.with_context(|| format!("the base is pinned to {digest:.19} until `rigctl image prune`"))?;
         if let Ok(mirror) = std::env::var("RIG_DEBIAN_MIRROR") {
             draft.tree.write_file(SOURCES[0], format!("deb {mirror} {SUITE} main\n").as_bytes())?;
             draft.tree.write_file(SOURCES[1], b"")?;

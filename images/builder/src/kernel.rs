@@ -83,8 +83,7 @@ impl Kernel {
 
     async fn download(self, mirror: Mirror, report: &Report) -> Result<Package> {
         report(FETCHING.into());
-        let fetch =
-            move || Package::read(mirror.kernel(&self.package()).context("the Debian mirror does not serve it")?);
+        let fetch = move || Package::read(mirror.kernel(&self.package()).context("the Debian mirror is of no use")?);
         tokio::task::spawn_blocking(fetch).await?
     }
 }

@@ -12,7 +12,7 @@ use rigs_platform::{Arch, programs};
 use crate::Digest;
 use crate::bootstrap::SUITE;
 
-/// Of the two files that come before anything says how large they are.
+/// Nothing says beforehand how large it is.
 const LONGEST_RELEASE: u64 = 4 << 20;
 
 pub struct Mirror {
@@ -47,9 +47,11 @@ impl Mirror {
 
     fn release(&self) -> Result<String> {
         let (gpgv, folder) = (programs::GPGV.find()?, tempfile::tempdir()?);
-        let fetch = |name| self.fetch(&format!("dists/{SUITE}/{name}"), LONGEST_RELEASE);
-        let (release, signatures) = (fetch("Release")?, fetch("Release.gpg")?);
-        for (name, content) in [("keyring.gpg", &self.keyring), ("signatures", &signatures), ("release", &release)] {
+        let signed = String::from_utf8(self.fetch(&format!("dists/{SUITE}/InRelease"), LONGEST_RELEASE)?)?;
+        let (release, signatures) = split_signed(&signed).context("its release is not signed")?;
+        let files =
+            [("keyring.gpg", &*self.keyring), ("signatures", signatures.as_bytes()), ("release", release.as_bytes())];
+        for (name, content) in files {
             fs::write(folder.path().join(name), content)?;
         }
         let arguments = "--homedir . --status-fd 1 --weak-digest SHA1 --keyring ./keyring.gpg signatures release";
@@ -61,9 +63,8 @@ impl Mirror {
             says("GOODSIG") && !says("BADSIG"),
             "its release is not signed by a key in the base image's keyring; set RIG_DEBIAN_MIRROR to another mirror"
         );
-        let release = String::from_utf8(release)?;
-        ensure!(field(&release, "Codename") == Some(SUITE), "it has another release under the name of {SUITE}");
-        Ok(release)
+        ensure!(field(release, "Codename") == Some(SUITE), "it has another release under the name of {SUITE}");
+        Ok(release.to_owned())
     }
 
     fn fetch_listed(&self, Listing { path, size, digest }: &Listing) -> Result<Vec<u8>> {
@@ -85,6 +86,13 @@ impl Mirror {
         };
         download().with_context(|| format!("cannot download {path}"))
     }
+}
+
+/// The text and its signatures. They are checked apart, so that what is used is exactly what was checked.
+fn split_signed(message: &str) -> Option<(&str, &str)> {
+    let (_, rest) = message.split_once("\n\n")?;
+    let end = rest.find("\n-----BEGIN PGP SIGNATURE-----")?;
+    Some((&rest[..end], &rest[end + 1..]))
 }
 
 fn field<'a>(stanza: &'a str, name: &str) -> Option<&'a str> {
