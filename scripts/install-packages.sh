@@ -91,6 +91,7 @@ for purpose in "$@"; do
     test)
         need "nodejs npm" command -v npm
         need shellcheck command -v shellcheck
+        need chromium command -v chromium
         need curl command -v curl
         need git-lfs command -v git-lfs
         need "openssh-server openssh-client" test -x /usr/sbin/sshd

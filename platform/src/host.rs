@@ -25,6 +25,19 @@ pub fn raise_descriptor_limit() {
     });
 }
 
+/// A Mac cannot mark a socket close-on-exec as it makes it, so a process may inherit one from another thread.
+///
+/// # Safety
+/// Nothing in this process may own a descriptor yet, beside the three standard ones.
+pub unsafe fn close_inherited_descriptors() -> io::Result<()> {
+    let open: Vec<_> = std::fs::read_dir(crate::os::DESCRIPTORS)?.flatten().map(|it| it.file_name()).collect();
+    for descriptor in open.iter().filter_map(|name| name.to_str()?.parse().ok()).filter(|number| *number > 2) {
+        // SAFETY: as the caller promises. That of the listing is closed already, which is harmless.
+        unsafe { libc::close(descriptor) };
+    }
+    Ok(())
+}
+
 pub(crate) fn forbid_core_dumps() -> io::Result<()> {
     Ok(setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?)
 }

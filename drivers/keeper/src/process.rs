@@ -26,6 +26,8 @@ const LOG_RATE: f64 = 4e6;
 
 /// Standard input is a socket from the daemon, and the working directory is the machine's folder.
 pub fn run() -> ! {
+    // SAFETY: `rigctl` calls this before it opens anything.
+    let _ = unsafe { rigs_platform::host::close_inherited_descriptors() };
     // Written now and overwritten in place, so that the ending is recorded on a full disk too.
     let file = File::create(ENDING).and_then(|mut file| file.write_all(UNRECORDED.as_bytes()).map(|()| file));
     let ending = keep().unwrap_or_else(|error| format!("the hypervisor could not be started: {error:#}"));
