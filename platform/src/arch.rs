@@ -47,8 +47,9 @@ impl Arch {
 
     pub fn machine(self) -> &'static str {
         match self {
-            // Debian's kernels find virtio-mmio devices only through ACPI.
-            Self::Amd64 => "microvm,acpi=on,rtc=on,isa-serial=on,x-option-roms=off",
+            // Debian's kernels find virtio-mmio devices only through ACPI. Without option ROMs only qboot starts such a
+            // kernel, and the default is often SeaBIOS.
+            Self::Amd64 => "microvm,acpi=on,rtc=on,isa-serial=on,x-option-roms=off,firmware=qboot.rom",
             // The default GIC ends at eight CPUs, and many hosts lack it. Only PCI devices use an ITS.
             Self::Arm64 => "virt,gic-version=max,its=off",
         }

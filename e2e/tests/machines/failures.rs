@@ -61,6 +61,8 @@ fn a_failed_image_build_fails_the_rig_and_leaves_no_half_made_file() {
 fn what_this_host_cannot_run_fails_at_once() {
     let home = Home::with_guests();
     assert_mentions(&home.rigctl("open terminal --image node22").fails_with(1), &["node22", "not found"]);
+    let too_many = std::thread::available_parallelism().unwrap().get() + 1;
+    assert_open_fails(&home, &format!("--cpus {too_many}"), &["the host has only", "CPUs; ask for fewer"]);
     assert_mentions(&home.rigctl("open ios").fails_with(1), &["need a Mac with Xcode"]);
     assert_mentions(&home.rigctl("open terminal --from-snapshot ghost").fails_with(1), &["ghost", "not found"]);
 }

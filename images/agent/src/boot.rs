@@ -40,6 +40,8 @@ pub fn boot() -> Result<()> {
     identity::mount_files()?;
     network::configure()?;
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: Some(65_536), maximum: Some(524_288) })?;
+    // Out of memory, a guest then kills a process, where it would thrash for minutes.
+    let _ = fs::write("/sys/kernel/mm/lru_gen/min_ttl_ms", "1000");
     start_cpus()
 }
 

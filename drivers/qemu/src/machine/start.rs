@@ -41,6 +41,8 @@ fn check_supported(spec: &RigSpec) -> Result<&'static Recipe> {
     ensure!(spec.worktree.is_none() || spec.engine().is_none(), "a browser takes no worktree; give it to a terminal");
     let host_memory = rigs_platform::host::memory_bytes();
     ensure!(spec.memory().bytes() <= host_memory, "the host has only {}Mi of memory; ask for less", host_memory >> 20);
+    let host_cpus = rigs_platform::host::cpus();
+    ensure!(spec.cpus(host_cpus) <= host_cpus, "the host has only {host_cpus} CPUs; ask for fewer");
     Ok(built_in)
 }
 
@@ -166,7 +168,8 @@ impl Task {
         for stale in [MEMORY, STATE] {
             let _ = fs::remove_file(self.folder.file(stale));
         }
-        self.leave_notice(format!("{why}. Its files are kept, and its processes were lost"));
+        let unsynced = if let State::Exited { .. } = self.state() { ", but for the last moment's writes" } else { "" };
+        self.leave_notice(format!("{why}. Its files are kept{unsynced}, and its processes were lost"));
         self.started = Instant::now();
         let boot = async {
             let mut vm = Vm::boot(&qemu, &self.folder, &self.build, Start::Boot).await?;
