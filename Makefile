@@ -5,7 +5,7 @@ NODE_TOOLS := e2e/node/node_modules/.bin
 SCRIPTS = $$(git ls-files '*.js' '*.jsx')
 PAGE_FILES = $$(git ls-files '*.ts' 'api/web/page/style' 'api/web/page/*.html')
 
-.PHONY: build demo dist test lint bench soak check-install check-phone
+.PHONY: build demo dist test lint bench soak check-install check-macos test-arm check-phone
 
 build:
 	@scripts/install-packages.sh build
@@ -50,6 +50,14 @@ test: lint
 	    RIG_CACHE=$${RIG_CACHE:-target/test-cache} xargs -P 2 -L 1 target/debug/rigctl image build
 	@# A job in the background inherits an ignored SIGINT, and some tests send one.
 	env --default-signal=INT target/tools/conda/bin/cargo-nextest nextest run --workspace --locked
+
+## Runs clippy for Apple silicon, from Linux.
+check-macos:
+	scripts/check-macos.sh
+
+## Runs an arm64 terminal under emulation. The first run takes about a quarter of an hour.
+test-arm:
+	scripts/test-arm.sh
 
 ## Prints each speed and memory target beside its result.
 bench: build

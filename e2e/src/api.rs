@@ -44,7 +44,12 @@ impl Api {
             Ok(PemItem::Certificate(certificate)) => Some(certificate),
             _ => None,
         });
-        let tls = TlsConfig::builder().root_certs(RootCerts::from(certificates)).build();
+        #[allow(deprecated, reason = "it is what the product uses")]
+        let provider = tokio_rustls::rustls::crypto::ring::default_provider().into();
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(provider)
+            .root_certs(RootCerts::from(certificates))
+            .build();
         let config = Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
         Self { agent: config.max_idle_connections_per_host(10).build().into(), url: url.into(), token: token.into() }
     }

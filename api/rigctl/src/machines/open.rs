@@ -147,7 +147,7 @@ impl Open {
 /// Creates the rig, and returns its name once it is ready.
 pub async fn open(session: &Session, rig: Rig) -> Result<String> {
     if let Some(snapshot) = &rig.spec.from_snapshot {
-        session.get::<serde_json::Value>(Kind::of::<rigs_crds::RigSnapshot>(), snapshot).await?;
+        session.get::<Value>(Kind::of::<rigs_crds::RigSnapshot>(), snapshot).await?;
     }
     match create(session, &rig).await? {
         Ok(created) => until_ready(session, &created).await,
@@ -164,7 +164,7 @@ pub async fn create(session: &Session, rig: &Rig) -> Result<Result<Rig, String>>
             Err(error) if error.status() == Some(StatusCode::CONFLICT) => {}
             created => return Ok(Ok(created?)),
         }
-        let Some(old) = rigs.find::<serde_json::Value>(&name).await? else { continue };
+        let Some(old) = rigs.find::<Value>(&name).await? else { continue };
         let Some(phase) = wait::phase_of(&old).filter(|phase| phase.is_final() || *phase == Phase::Closing) else {
             return Ok(Err(name));
         };
