@@ -50,29 +50,24 @@ impl Seats {
 
     /// A lock that an earlier daemon recorded still holds.
     pub fn of(&self, rig: &Rig) -> Arc<Seat> {
-        let new = || {
-            let holder = rig.status.as_ref().and_then(|status| status.controlled_by.clone());
-            let (handovers, last_seen) = (holder.is_some().into(), Instant::now());
-            let state = State {
-                holder,
-                presence: Arc::default(),
-                last_seen,
-                handovers,
-                told: HashMap::new(),
-                last_agent: None,
-            };
-            Arc::new(Seat {
-                state: watch::Sender::new(state),
-                starting: Arc::default(),
-                rig: ObjectRef::from_obj(rig),
-                changed: self.changed.clone(),
-            })
-        };
-        let mut seats = self.seats.lock().unwrap();
+        let (mut seats, new) = (self.seats.lock().unwrap(), || self.as_recorded(rig));
         match phase_of(rig).is_final() {
             true => seats.remove(&id_of(rig)).unwrap_or_else(new),
             false => seats.entry(id_of(rig)).or_insert_with(new).clone(),
         }
+    }
+
+    pub fn as_recorded(&self, rig: &Rig) -> Arc<Seat> {
+        let holder = rig.status.as_ref().and_then(|status| status.controlled_by.clone());
+        let (handovers, last_seen) = (holder.is_some().into(), Instant::now());
+        let state =
+            State { holder, presence: Arc::default(), last_seen, handovers, told: HashMap::new(), last_agent: None };
+        Arc::new(Seat {
+            state: watch::Sender::new(state),
+            starting: Arc::default(),
+            rig: ObjectRef::from_obj(rig),
+            changed: self.changed.clone(),
+        })
     }
 
     pub fn forget(&self, rig: &Rig) {

@@ -13,11 +13,13 @@
 //! | [`plain`] | The `Ready` condition of records that are in force as soon as they exist |
 //! | [`network`] | EgressAllowlist, PortForward and DevDomain |
 //! | [`host`] | What this host can run |
+//! | [`fleet`] | With a cluster: this host's membership, and the leader's loops |
 
 mod approval;
 mod budget;
 mod control;
 mod conversation;
+mod fleet;
 mod host;
 mod image;
 mod metrics;
@@ -33,14 +35,15 @@ mod snapshot;
 mod sweep;
 mod tether;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use futures::StreamExt;
-use kube::{Api, Client, Resource, ResourceExt};
-use rigs_crds::{Conversation, Phase, Rig, RigHost, RigImage, RigPolicy, RigSnapshot, RigToken};
+use kube::{Client, Resource, ResourceExt};
+use rigs_crds::{Phase, Rig, RigHost};
 use rigs_driver::{Driver, Id};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -49,9 +52,10 @@ use crate::budget::Ledger;
 use crate::control::Seats;
 pub use crate::control::{Presence, Seat, control_notice};
 pub use crate::conversation::{name_in_conversation, reusable};
+pub use crate::fleet::{Doors, Enrolment, Fleet};
 pub use crate::image::{image_from, image_id};
 use crate::metrics::Metrics;
-use crate::mirror::Mirror;
+use crate::mirror::{Mirror, Mirrors, Watches};
 use crate::records::Cluster;
 pub use crate::tether::Tether;
 use crate::tether::Tethers;
@@ -63,6 +67,11 @@ struct Context<R = Cluster> {
     records: R,
     driver: Arc<dyn Driver>,
     host_name: String,
+    /// `None` with the embedded store.
+    fleet: Option<Arc<Fleet>>,
+    copies: image::Copies,
+    /// In a fleet: of each rig that has just become ready, the version before that.
+    superseded: Mutex<HashMap<Id, String>>,
     ledger: Ledger,
     metrics: Metrics,
     tethers: Arc<Tethers>,
@@ -81,11 +90,19 @@ impl<R> Context<R> {
             records,
             driver,
             host_name: host_name.to_owned(),
+            fleet: None,
+            copies: image::Copies::default(),
+            superseded: Mutex::default(),
             ledger: Ledger::new(rigs_platform::host::memory_bytes()),
             metrics: Metrics::new(),
             shutting_down: AtomicBool::new(false),
             clock: Box::new(SystemTime::now),
         }
+    }
+
+    /// Whether its machine is this host's to run.
+    fn owns(&self, rig: &Rig) -> bool {
+        self.fleet.as_ref().is_none_or(|fleet| fleet.owns(rig))
     }
 }
 
@@ -104,6 +121,27 @@ fn phase_of(rig: &Rig) -> Phase {
     rig.status.as_ref().map(|status| status.phase).unwrap_or_default()
 }
 
+/// `None` until it has been placed.
+pub fn host_of(rig: &Rig) -> Option<&str> {
+    rig.status.as_ref()?.host.as_deref()
+}
+
+/// The loops for records that belong to no host. In a fleet only the leader runs them. `rigs` holds every host's.
+fn start_hostless(
+    context: &Arc<Context>,
+    watches: &Watches,
+    mirrors: &Mirrors,
+    rigs: &Mirror<Rig>,
+    tasks: &mut JoinSet<()>,
+) {
+    let approvals = watches.all(tasks);
+    tasks.spawn(approval::run(context.clone(), approvals));
+    tasks.spawn(plain::run(context.clone(), mirrors.tokens.clone(), |token| token.status.as_ref()));
+    tasks.spawn(image::report_on_defaults(context.clone(), mirrors.policies.clone()));
+    tasks.spawn(conversation::run(context.clone(), mirrors.conversations.clone(), rigs.clone()));
+    tasks.spawn(retention::of_records(context.clone(), rigs.clone(), mirrors.hosts.clone()));
+}
+
 /// The running loops. Dropping this stops them and leaves the machines as they are.
 pub struct Controllers {
     context: Arc<Context>,
@@ -114,21 +152,37 @@ pub struct Controllers {
 }
 
 impl Controllers {
+    /// For the only host there is.
     pub fn start(client: Client, driver: Arc<dyn Driver>, host_name: &str, home: &Path) -> Self {
+        let (watches, mut tasks) = (Watches::new(client), JoinSet::new());
+        let mirrors = Mirrors::start(&watches, Default::default(), &mut tasks);
+        Self::wire(None, &watches, mirrors, driver, host_name, home, tasks)
+    }
+
+    pub fn start_in(fleet: &Arc<Fleet>, driver: Arc<dyn Driver>, home: &Path) -> Self {
+        let Fleet { watches, mirrors, .. } = &**fleet;
+        Self::wire(Some(fleet.clone()), watches, mirrors.clone(), driver, fleet.host_name(), home, JoinSet::new())
+    }
+
+    fn wire(
+        fleet: Option<Arc<Fleet>>,
+        watches: &Watches,
+        mirrors: Mirrors,
+        driver: Arc<dyn Driver>,
+        host_name: &str,
+        home: &Path,
+        mut tasks: JoinSet<()>,
+    ) -> Self {
         let ((tethers, released_tethers), (seats, handovers)) = (Tethers::new(), Seats::new());
-        let context =
-            Arc::new(Context::new(Cluster::new(client.clone(), host_name), driver, host_name, tethers, seats));
-        let mut tasks = JoinSet::new();
-        let rigs = Mirror::<Rig>::start(Api::all(client.clone()), &mut tasks);
-        let hosts = Mirror::<RigHost>::start(Api::all(client.clone()), &mut tasks);
-        network::start(&context, &client, &rigs, home, &mut tasks);
-        let snapshots = Mirror::<RigSnapshot>::start(Api::all(client.clone()), &mut tasks);
-        let conversations = Mirror::<Conversation>::start(Api::all(client.clone()), &mut tasks);
-        let tokens = Mirror::<RigToken>::start(Api::all(client.clone()), &mut tasks);
-        let policies = Mirror::<RigPolicy>::start(Api::all(client.clone()), &mut tasks);
-        let images = Mirror::<RigImage>::start(Api::all(client.clone()), &mut tasks);
-        image::start(&context, &client, &rigs, images.clone(), &mut tasks);
-        let approvals = Mirror::start(Api::all(client), &mut tasks);
+        let records = Cluster::new(watches.client.clone(), host_name, fleet.is_some());
+        let context = Arc::new(Context { fleet, ..Context::new(records, driver, host_name, tethers, seats) });
+        match context.fleet.clone() {
+            Some(fleet) => _ = tasks.spawn(fleet.take_part(context.clone())),
+            None => start_hostless(&context, watches, &mirrors, &mirrors.rigs, &mut tasks),
+        }
+        let Mirrors { rigs, hosts, snapshots, conversations, tokens, images, .. } = mirrors;
+        network::start(&context, watches, &rigs, home, &mut tasks);
+        image::start(&context, &watches.client, &rigs, images.clone(), &mut tasks);
         let (reconcile_all, everything) = mpsc::unbounded_channel();
 
         let triggers = [
@@ -140,15 +194,11 @@ impl Controllers {
             mirror::stream(handovers).boxed(),
         ];
         tasks.spawn(rig::run(context.clone(), rigs.clone(), futures::stream::select_all(triggers), everything));
-        tasks.spawn(approval::run(context.clone(), approvals));
-        tasks.spawn(plain::run(context.clone(), tokens, |token| token.status.as_ref()));
-        tasks.spawn(image::report_on_defaults(context.clone(), policies));
         tasks.spawn(host::run(context.clone(), hosts.clone()));
         tasks.spawn(budget::run(context.clone(), rigs.clone(), hosts.clone()));
         tasks.spawn(sweep::run(context.clone(), rigs.clone(), snapshots.clone()));
-        tasks.spawn(retention::run(context.clone(), rigs.clone(), hosts.clone()));
+        tasks.spawn(retention::of_files(context.clone(), hosts.clone()));
         tasks.spawn(snapshot::run(context.clone(), snapshots, rigs.clone()));
-        tasks.spawn(conversation::run(context.clone(), conversations, rigs.clone()));
         Self { context, rigs, hosts, reconcile_all, _tasks: tasks }
     }
 
@@ -159,7 +209,7 @@ impl Controllers {
         let _ = self.reconcile_all.send(());
         let closed = async {
             self.rigs.ready().await;
-            while self.rigs.all().iter().any(|rig| {
+            while self.rigs.matching(|rig| self.context.owns(rig)).iter().any(|rig| {
                 !phase_of(rig).is_final() || !rig.finalizers().iter().all(|it| it != rigs_crds::MACHINE_FINALIZER)
             }) {
                 changes.recv().await;
@@ -175,7 +225,11 @@ impl Controllers {
         }
     }
 
-    /// As last seen, which may be a moment ago.
+    pub fn fleet(&self) -> Option<&Arc<Fleet>> {
+        self.context.fleet.as_ref()
+    }
+
+    /// This host's, as last seen, which may be a moment ago.
     pub fn rigs_in(&self, workspace: &str) -> Vec<Arc<Rig>> {
         self.rigs.matching(|rig| rig.metadata.namespace.as_deref() == Some(workspace))
     }
@@ -186,11 +240,18 @@ impl Controllers {
     }
 
     pub fn seat(&self, rig: &Rig) -> Arc<Seat> {
-        self.context.seats.of(rig)
+        match self.fleet().and_then(|fleet| fleet.elsewhere(rig)) {
+            Some(_) => self.context.seats.as_recorded(rig),
+            None => self.context.seats.of(rig),
+        }
     }
 
     pub fn host_name(&self) -> &str {
         &self.context.host_name
+    }
+
+    pub fn allows_emulation(&self) -> bool {
+        self.hosts.spec_of(&self.context.host_name).allow_emulation()
     }
 
     pub fn log_retention(&self) -> Option<Duration> {
@@ -200,6 +261,16 @@ impl Controllers {
     /// Keeps the rigs that carry this token open.
     pub fn tether(&self, token: String) -> Tether {
         self.context.tethers.hold(token)
+    }
+
+    /// Resolves once nobody holds the token.
+    pub async fn untethered(&self, token: &str) {
+        self.context.tethers.let_go_of(token).await;
+    }
+
+    /// The way to the ports of a machine of this host.
+    pub fn door(&self, machine: &Id) -> Option<Arc<dyn rigs_ports::Door>> {
+        self.context.driver.network(machine).map(|network| network.door)
     }
 
     /// In Prometheus's text format.

@@ -10,10 +10,10 @@ use kube::runtime::controller::Action;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::runtime::{Controller, WatchStreamExt};
-use kube::{Api, Resource, ResourceExt};
-use rigs_crds::{RigHost, RigHostSpec};
+use kube::{Api, Client, Resource, ResourceExt};
+use rigs_crds::{Conversation, Rig, RigHost, RigHostSpec, RigImage, RigPolicy, RigSnapshot, RigToken};
 use serde::de::DeserializeOwned;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 pub trait Record: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static {}
@@ -25,14 +25,47 @@ pub struct Mirror<K: Record> {
     listeners: Arc<Mutex<Vec<mpsc::UnboundedSender<Arc<K>>>>>,
 }
 
-impl<K: Record> Mirror<K> {
-    pub fn start(api: Api<DeserializeGuard<K>>, tasks: &mut JoinSet<()>) -> Self {
+/// Starts mirrors.
+#[derive(Clone)]
+pub struct Watches {
+    pub client: Client,
+    restarts: watch::Sender<()>,
+}
+
+impl Watches {
+    pub fn new(client: Client) -> Self {
+        Self { client, restarts: watch::Sender::default() }
+    }
+
+    pub fn all<K: Record>(&self, tasks: &mut JoinSet<()>) -> Mirror<K> {
+        self.some(Api::all(self.client.clone()), watcher::Config::default(), tasks)
+    }
+
+    /// After an outage. A watch whose connection died silently would otherwise take minutes to notice.
+    pub fn restart(&self) {
+        self.restarts.send_replace(());
+    }
+
+    pub fn some<K: Record>(
+        &self,
+        api: Api<DeserializeGuard<K>>,
+        selection: watcher::Config,
+        tasks: &mut JoinSet<()>,
+    ) -> Mirror<K> {
         let (store, mut writer) = reflector::store();
-        let mirror = Self { store, listeners: Arc::default() };
-        let publisher = mirror.clone();
+        let mirror = Mirror { store, listeners: Arc::default() };
+        let (publisher, mut restarts) = (mirror.clone(), self.restarts.subscribe());
         tasks.spawn(async move {
-            let mut events = watcher(api, watcher::Config::default()).default_backoff().boxed();
-            while let Some(event) = events.next().await {
+            let start = move || watcher(api.clone(), selection.clone()).default_backoff().boxed();
+            let mut events = start();
+            loop {
+                let event = tokio::select! {
+                    Ok(()) = restarts.changed() => {
+                        events = start();
+                        continue;
+                    }
+                    Some(event) = events.next() => event,
+                };
                 let event = event.inspect_err(|error| tracing::warn!(kind = %K::kind(&()), "a watch failed: {error}"));
                 let Some(event) = event.ok().and_then(readable) else { continue };
                 // After a fresh list anything may have changed, or gone.
@@ -47,7 +80,36 @@ impl<K: Record> Mirror<K> {
         });
         mirror
     }
+}
 
+/// The kinds that more than one loop reads.
+#[derive(Clone)]
+pub struct Mirrors {
+    /// In a fleet, only this host's.
+    pub rigs: Mirror<Rig>,
+    pub hosts: Mirror<RigHost>,
+    pub snapshots: Mirror<RigSnapshot>,
+    pub conversations: Mirror<Conversation>,
+    pub tokens: Mirror<RigToken>,
+    pub policies: Mirror<RigPolicy>,
+    pub images: Mirror<RigImage>,
+}
+
+impl Mirrors {
+    pub fn start(watches: &Watches, rigs: watcher::Config, tasks: &mut JoinSet<()>) -> Self {
+        Self {
+            rigs: watches.some(Api::all(watches.client.clone()), rigs, tasks),
+            hosts: watches.all(tasks),
+            snapshots: watches.all(tasks),
+            conversations: watches.all(tasks),
+            tokens: watches.all(tasks),
+            policies: watches.all(tasks),
+            images: watches.all(tasks),
+        }
+    }
+}
+
+impl<K: Record> Mirror<K> {
     fn publish(&self, records: impl IntoIterator<Item = Arc<K>>) {
         let mut listeners = self.listeners.lock().unwrap();
         for record in records {
@@ -81,6 +143,11 @@ impl<K: Record> Mirror<K> {
         let mut key = ObjectRef::new(name);
         key.namespace = workspace.map(String::from);
         self.store.get(&key)
+    }
+
+    /// The record of this name in the workspace of another.
+    pub fn beside(&self, other: &impl Resource, name: &str) -> Option<Arc<K>> {
+        self.get(other.meta().namespace.as_deref(), name)
     }
 
     /// A controller that reconciles each record when it changes.
@@ -119,6 +186,11 @@ fn readable<K: Record>(event: Event<DeserializeGuard<K>>) -> Option<Event<K>> {
 }
 
 impl Mirror<RigHost> {
+    pub fn changes_of(&self, name: &str) -> impl Stream<Item = Arc<RigHost>> + Unpin + use<> {
+        let name = Some(name.to_owned());
+        stream(self.changes()).filter(move |host| std::future::ready(host.metadata.name == name))
+    }
+
     /// A host without a record has the defaults.
     pub fn spec_of(&self, name: &str) -> RigHostSpec {
         self.get(None, name).map(|host| host.spec.clone()).unwrap_or_default()

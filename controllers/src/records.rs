@@ -48,21 +48,23 @@ pub trait Records: Send + Sync {
 
     fn token_uid(&self, workspace: &str, name: &str) -> impl Future<Output = Result<Option<String>>> + Send;
 
-    /// Of every Rig, readable or not.
+    /// Of every Rig of this host, readable or not.
     fn rig_ids(&self) -> impl Future<Output = Result<HashSet<Id>>> + Send;
 }
 
 pub struct Cluster {
     client: Client,
     host_name: String,
+    /// Whether other hosts have rigs too.
+    is_shared: bool,
 }
 
 pub trait Namespaced: Record + Resource<Scope = NamespaceResourceScope> {}
 impl<K: Record + Resource<Scope = NamespaceResourceScope>> Namespaced for K {}
 
 impl Cluster {
-    pub fn new(client: Client, host_name: &str) -> Self {
-        Self { client, host_name: host_name.to_owned() }
+    pub fn new(client: Client, host_name: &str, is_shared: bool) -> Self {
+        Self { client, host_name: host_name.to_owned(), is_shared }
     }
 
     pub fn beside<K: Namespaced>(&self, record: &impl Resource) -> Api<K> {
@@ -88,8 +90,8 @@ impl Cluster {
         patch_status(Api::all(self.client.clone()), host, status).await
     }
 
-    pub async fn ids<K: Record>(&self) -> Result<HashSet<Id>> {
-        let all = Api::<DeserializeGuard<K>>::all(self.client.clone()).list(&ListParams::default()).await?;
+    pub async fn ids<K: Record>(&self, selection: &ListParams) -> Result<HashSet<Id>> {
+        let all = Api::<DeserializeGuard<K>>::all(self.client.clone()).list(selection).await?;
         Ok(all.iter().map(id_of).collect())
     }
 }
@@ -97,6 +99,11 @@ impl Cluster {
 async fn patch_status<K: Record>(api: Api<K>, record: &K, status: &impl Serialize) -> Result<K> {
     let patch = json!({"metadata": {"resourceVersion": record.resource_version()}, "status": status});
     api.patch_status(&record.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await
+}
+
+/// A field selector for rigs.
+pub fn placed_on(host: &str) -> String {
+    format!("status.host={host}")
 }
 
 pub fn holds(record: &impl Resource, finalizer: &str) -> bool {
@@ -183,6 +190,7 @@ impl Records for Cluster {
     }
 
     async fn rig_ids(&self) -> Result<HashSet<Id>> {
-        self.ids::<Rig>().await
+        let field_selector = self.is_shared.then(|| placed_on(&self.host_name));
+        self.ids::<Rig>(&ListParams { field_selector, ..ListParams::default() }).await
     }
 }

@@ -13,7 +13,7 @@ use crate::mirror::{self, Mirror};
 use crate::records::{holds, is_deleted};
 use crate::{Context, id_of, phase_of};
 
-const FINALIZER: &str = "rigs.dev/snapshot";
+pub const FINALIZER: &str = "rigs.dev/snapshot";
 
 #[derive(Debug, PartialEq)]
 enum Verdict {
@@ -31,7 +31,7 @@ fn plan(snapshot: &RigSnapshot, saved: bool, rig: Option<Phase>) -> Verdict {
         _ if saved => Verdict::Ready,
         (Some(failed), _) => Verdict::Failed(failed.message.clone()),
         _ if is_ready(conditions) => Verdict::Failed("its files are no longer in the data directory".to_owned()),
-        (_, None) => Verdict::Waiting(format!("waiting for a rig named {name}")),
+        (_, None) => Verdict::Waiting(crate::fleet::waiting_for(name, None)),
         (_, Some(Phase::Provisioning)) => Verdict::Waiting(format!("waiting for the rig {name} to be ready")),
         (_, Some(Phase::Ready | Phase::Parked | Phase::Hibernated)) => Verdict::Take,
         (_, Some(phase)) => Verdict::Failed(format!("the rig {name} is {phase}")),
@@ -42,6 +42,14 @@ pub async fn run(context: Arc<Context>, snapshots: Mirror<RigSnapshot>, rigs: Mi
     let sources = snapshots.naming(&rigs, |snapshot| {
         snapshot.status.as_ref().is_none_or(|it| it.id.is_none()).then_some(&snapshot.spec.rig)
     });
+    let reconcile = |snapshot: Arc<RigSnapshot>, context: Arc<Context>| {
+        let is_here = match snapshot.status.as_ref().and_then(|status| status.host.as_ref()) {
+            _ if context.fleet.is_none() => true,
+            Some(host) => *host == context.host_name,
+            None => rigs.beside(&*snapshot, &snapshot.spec.rig).is_some(),
+        };
+        async move { if is_here { reconcile(snapshot, context).await } else { Ok(Action::await_change()) } }
+    };
     snapshots.controller().reconcile_on(sources).run(reconcile, mirror::retry, context).for_each(async |_| {}).await;
 }
 

@@ -3,18 +3,18 @@
 //! The command holds a connection under a random token, and puts the token in an annotation of its rig. A rig whose
 //! token nobody holds is closed, so it goes even if the command, or the daemon, was killed.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use rigs_crds::{Rig, TETHER_ANNOTATION};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use crate::mirror::{self, Mirror};
 
 pub struct Tethers {
-    held: Mutex<Vec<String>>,
+    held: watch::Sender<Vec<String>>,
     released: mpsc::UnboundedSender<String>,
 }
 
@@ -29,23 +29,27 @@ impl Tethers {
     /// With the tokens that are let go of.
     pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<String>) {
         let (released, releases) = mpsc::unbounded_channel();
-        (Arc::new(Self { held: Mutex::default(), released }), releases)
+        (Arc::new(Self { held: watch::Sender::default(), released }), releases)
     }
 
     pub fn hold(self: &Arc<Self>, token: String) -> Tether {
-        self.held.lock().unwrap().push(token.clone());
+        self.held.send_modify(|held| held.push(token.clone()));
         Tether(self.clone(), token)
     }
 
     pub fn has_let_go_of(&self, rig: &Rig) -> bool {
-        token(rig).is_some_and(|token| !self.held.lock().unwrap().contains(token))
+        token(rig).is_some_and(|token| !self.held.borrow().contains(token))
+    }
+
+    pub async fn let_go_of(&self, token: &str) {
+        let _ = self.held.subscribe().wait_for(|held| held.iter().all(|other| other != token)).await;
     }
 }
 
 impl Drop for Tether {
     fn drop(&mut self) {
         let Self(tethers, token) = self;
-        tethers.held.lock().unwrap().retain(|other| other != token);
+        tethers.held.send_modify(|held| held.retain(|other| other != token));
         let _ = tethers.released.send(token.clone());
     }
 }

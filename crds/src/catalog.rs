@@ -122,6 +122,7 @@ static KINDS: [Kind; 14] = [
             text("Surface", "spec.surface"),
             text("Phase", "status.phase"),
             text("Backend", "status.backend"),
+            text("Host", "status.host").wide(),
             text("ID", "status.id").wide(),
             text("Image", "status.image").wide(),
             number("Restarts", "status.restarts").wide(),
@@ -134,7 +135,12 @@ static KINDS: [Kind; 14] = [
     with!(kind("RigHost", "righost", "righosts", of_record::<RigHost>), {
         short_names: &["host", "hosts"],
         namespaced: false,
-        columns: &[text("Backend", "status.backend"), READY],
+        columns: &[
+            text("Backend", "status.backend"),
+            READY,
+            text("Address", "status.peer.address").wide(),
+            Column { type_: "boolean", ..text("Unschedulable", "spec.unschedulable") }.wide(),
+        ],
     }),
     with!(kind("RigImage", "rigimage", "rigimages", of_record::<RigImage>), {
         short_names: &["image", "images"],

@@ -34,6 +34,10 @@ pub const API_VERSION: &str = "rigs.dev/v1alpha1";
 pub const MACHINE_FINALIZER: &str = "rigs.dev/machine";
 /// Ties a Rig to the command that opened it: it closes when nobody holds this token any more.
 pub const TETHER_ANNOTATION: &str = "rigs.dev/tether";
+/// On a RigHost of a fleet: its own name, for a `hostSelector`.
+pub const HOST_LABEL: &str = "rigs.dev/host";
+/// On a namespace that a daemon of a fleet made. The shipped admission policy lets daemons change no other.
+pub const WORKSPACE_LABEL: &str = "rigs.dev/workspace";
 /// The reason of a `Ready` condition that waiting will not make true.
 pub const FAILED: &str = "Failed";
 /// The name of the one RigHost of the embedded store.

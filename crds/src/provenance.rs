@@ -14,6 +14,9 @@ pub const TOKEN_ANNOTATION: &str = "rigs.dev/token";
 pub const CONVERSATION_LABEL: &str = "rigs.dev/conversation";
 /// On a record of an agent's that names a rig: that rig's uid, so that a later one of the same name is not meant.
 pub const RIG_UID_ANNOTATION: &str = "rigs.dev/rig-uid";
+/// In a fleet, the RigHost that a record was made on, where that matters: a Rig's worktree is a folder of that host,
+/// and a PortForward or a DevDomain listens there.
+pub const HOST_ANNOTATION: &str = "rigs.dev/host";
 
 /// Who opened a rig. It decides what the rig may do at a forge.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,7 +30,8 @@ pub struct Opener {
 impl Rig {
     pub fn opener(&self) -> Opener {
         let name = self.annotations().get(OPENER_ANNOTATION).and_then(|mark| Some(mark.split_once(':')?.1));
-        let is_owner = name.is_some() && opening_token(self).is_none();
+        // A member without a token came through a cluster's own API.
+        let is_owner = name.is_some() && opening_token(self).is_none() && openers_role(self) != Some("member");
         Opener { name: name.unwrap_or("unknown").to_owned(), is_person: self.opened_by_person(), is_owner }
     }
 
@@ -35,6 +39,10 @@ impl Rig {
     pub fn opened_by_person(&self) -> bool {
         matches!(openers_role(self), Some("admin" | "member"))
     }
+}
+
+pub fn made_on(record: &impl Resource) -> Option<&str> {
+    record.annotations().get(HOST_ANNOTATION).map(String::as_str)
 }
 
 /// Of a record other than a Rig, which is marked only if an agent made it.

@@ -23,6 +23,14 @@ spec:
       name: Ready
       priority: 0
       type: string
+    - jsonPath: .status.peer.address
+      name: Address
+      priority: 1
+      type: string
+    - jsonPath: .spec.unschedulable
+      name: Unschedulable
+      priority: 1
+      type: boolean
     - jsonPath: .metadata.creationTimestamp
       name: Age
       priority: 0
@@ -148,6 +156,10 @@ spec:
                 - android-emulator
                 - ios-simulator
                 type: string
+              capacityBytes:
+                description: In a fleet, the memory budget less what templates take.
+                minimum: 0
+                type: integer
               conditions:
                 description: "`Ready` says whether the host can open rigs, and if not, why."
                 items:
@@ -202,10 +214,32 @@ spec:
               emulated:
                 description: Whether that backend emulates the CPU in software.
                 type: boolean
+              freeBytes:
+                description: In a fleet, roughly how much of that no rig holds.
+                minimum: 0
+                type: integer
+              images:
+                description: In a fleet, the ids of the custom images that it has built.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 description: The `metadata.generation` that this status describes.
                 format: int64
                 type: integer
+              peer:
+                description: In a fleet, where the other hosts reach it.
+                properties:
+                  address:
+                    description: An IP address and a port.
+                    type: string
+                  fingerprint:
+                    description: The SHA-256 of the certificate that it shows, as a server and as a client.
+                    type: string
+                required:
+                - address
+                - fingerprint
+                type: object
               surfaces:
                 description: The surfaces that the host can open.
                 items:

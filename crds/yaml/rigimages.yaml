@@ -201,6 +201,11 @@ spec:
               from:
                 description: The reference that `digest` is for.
                 type: string
+              host:
+                description: >-
+                  In a fleet, the RigHost that builds it first. Any other builds its own when a
+                  rig there needs it.
+                type: string
               id:
                 description: Follows from the digest and the rest of the spec.
                 type: string

@@ -25,6 +25,10 @@ spec:
       name: Backend
       priority: 0
       type: string
+    - jsonPath: .status.host
+      name: Host
+      priority: 1
+      type: string
     - jsonPath: .status.id
       name: ID
       priority: 1
@@ -463,6 +467,9 @@ spec:
               host:
                 description: The RigHost that runs the machine.
                 type: string
+              hostUid:
+                description: In a fleet, the uid of that RigHost. Another of the same name is another host.
+                type: string
               id:
                 description: >-
                   Unique to this machine. Logs, audit rows and `refs/rigs/<id>/*` are kept under
@@ -471,6 +478,15 @@ spec:
               image:
                 description: The RigImage that it boots. The built-in image has none.
                 type: string
+              listeningPorts:
+                description: >-
+                  In a fleet, the ports on which the guest listens, for the dev domains of other
+                  hosts.
+                items:
+                  maximum: 65535
+                  minimum: 0
+                  type: integer
+                type: array
               message:
                 description: The current step while provisioning, or the cause of a failure.
                 type: string

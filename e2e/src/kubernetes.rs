@@ -1,6 +1,7 @@
 //! A real kube-apiserver with its etcd, on loopback, that knows our CRDs.
 
 use std::{
+    collections::BTreeMap,
     fs,
     net::TcpListener,
     path::{Path, PathBuf},
@@ -21,6 +22,7 @@ pub struct Cluster {
     pub api: Api,
     /// The API server and etcd, and the controllers once they are started.
     pub processes: Vec<Running>,
+    server: Command,
     folder: TempDir,
 }
 
@@ -64,28 +66,62 @@ impl Cluster {
             .args(["--initial-advertise-peer-urls", &format!("http://127.0.0.1:{peer_port}")])
             .args(["--initial-cluster", &format!("default=http://127.0.0.1:{peer_port}")])
             .start();
-        let server = tool("kube-apiserver", folder.path())
+        let mut server = tool("kube-apiserver", folder.path());
+        server
             .args(["--etcd-servers", &etcd_url, "--secure-port", &port.to_string()])
             .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
             .args(["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--token-auth-file=tokens.csv"])
             .args(["--service-account-key-file=tls.crt", "--service-account-signing-key-file=tls.key"])
             .args(["--service-account-issuer", &url, "--service-cluster-ip-range=192.0.2.0/24"])
-            .args(flags)
-            .start();
+            .args(flags);
+
+        let (api, processes) = (Api::new(&url, &certificate, &token), vec![server.start(), etcd]);
+        let cluster = Self { api, processes, server, folder };
+        cluster.write_kubeconfig("kubeconfig", &url, &token);
+        cluster.await_ready();
+        cluster.kubectl("create -f").arg(repository().join("crds/yaml")).run().ok();
+        cluster.kubectl("wait --for=condition=Established crd --all").run().ok();
+        cluster
+    }
+
+    fn await_ready(&self) {
+        let is_ready = || self.api.try_call("GET", "/readyz", JSON, &[]).is_ok_and(|answer| answer.code == 200);
+        eventually("kube-apiserver was ready", || is_ready().then_some(()));
+    }
+
+    /// Kills the API server, does something while it is down, and starts it again.
+    pub fn restart_after(&mut self, meanwhile: impl FnOnce()) {
+        drop(self.processes.remove(0));
+        meanwhile();
+        self.processes.insert(0, self.server.start());
+        self.await_ready();
+    }
+
+    pub fn write_kubeconfig(&self, name: &str, url: &str, token: &str) -> PathBuf {
         let kubeconfig = json!({
             "current-context": "test",
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": "tls.crt"}}],
             "users": [{"name": "test", "user": {"token": token}}],
         });
-        write("kubeconfig", &kubeconfig.to_string());
+        let path = self.folder.path().join(name);
+        fs::write(&path, kubeconfig.to_string()).unwrap();
+        path
+    }
 
-        let cluster = Self { api: Api::new(&url, &certificate, &token), processes: vec![server, etcd], folder };
-        let is_ready = || cluster.api.try_call("GET", "/readyz", JSON, &[]).is_ok_and(|answer| answer.code == 200);
-        eventually("kube-apiserver was ready", || is_ready().then_some(()));
-        cluster.kubectl("create -f").arg(repository().join("crds/yaml")).run().ok();
-        cluster.kubectl("wait --for=condition=Established crd --all").run().ok();
-        cluster
+    /// How many requests for our kinds the API server has answered with each verb, by its own count.
+    pub fn requests(&self) -> BTreeMap<String, u64> {
+        let answer = self.api.send("GET", "/metrics", "text/plain", &[]).unwrap();
+        let metrics = answer.into_body().into_with_config().read_to_string().unwrap();
+        let is_ours =
+            |line: &&str| line.starts_with("apiserver_request_total{") && line.contains(r#"group="rigs.dev""#);
+        let mut counts = BTreeMap::new();
+        for line in metrics.lines().filter(is_ours) {
+            let verb = line.split(r#"verb=""#).nth(1).and_then(|rest| rest.split('"').next()).unwrap();
+            *counts.entry(verb.to_owned()).or_default() +=
+                line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64;
+        }
+        counts
     }
 
     /// Starts the two controllers whose work the embedded store does itself.

@@ -57,7 +57,7 @@ pub fn new_rig(policies: &[RigPolicy], who: &Principal, spec: &mut RigSpec) -> R
 /// Links are resolved first. Whether a path outside the roots exists is not given away.
 pub fn worktree_of(policies: &[RigPolicy], who: &Principal, path: &str) -> Result<(), String> {
     let real = |path: &str| Path::new(path).canonicalize().ok().filter(|_| path.starts_with('/'));
-    let is_the_owners_grant = who.token.is_none() && who.worktree.as_deref() == Some(path);
+    let is_the_owners_grant = who.token.is_none() && who.entry.is_none() && who.worktree.as_deref() == Some(path);
     let is_too_wide = |folder: &Path| {
         folder.parent().is_none()
             || std::env::home_dir()

@@ -6,8 +6,10 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use kube::ResourceExt;
 use rigs_crds::{OPENER_ANNOTATION, OWNER_NAME, Rig, Role, TOKEN_ANNOTATION};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone)]
+/// It is serialised only between the hosts of a fleet.
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Principal {
     pub name: String,
     pub role: Role,
@@ -21,21 +23,29 @@ pub struct Principal {
     pub token: Option<String>,
     /// What the terminals that an agent opens by using them get.
     pub worktree: Option<String>,
+    /// The host that authenticated it, if that is not this one. That host ends its streams when it is revoked.
+    #[serde(skip)]
+    pub entry: Option<String>,
+    #[serde(skip, default = "never")]
     pub(crate) revocation: Shared<BoxFuture<'static, ()>>,
+}
+
+fn never() -> Shared<BoxFuture<'static, ()>> {
+    std::future::pending().boxed().shared()
 }
 
 impl Principal {
     pub fn owner() -> Self {
-        let (name, revocation) = (OWNER_NAME.to_owned(), std::future::pending().boxed().shared());
         Self {
-            name,
+            name: OWNER_NAME.to_owned(),
             role: Role::Admin,
             workspace: None,
             conversation: None,
             chose_conversation: false,
             token: None,
             worktree: None,
-            revocation,
+            entry: None,
+            revocation: never(),
         }
     }
 
@@ -54,7 +64,8 @@ impl Principal {
 
     /// Whether it is the very person who opened the rig.
     pub fn has_opened(&self, rig: &Rig) -> bool {
-        !self.is_agent() && rig.opened_by_person() && rig.annotations().get(TOKEN_ANNOTATION) == self.token.as_ref()
+        let has_same_token = rig.annotations().get(TOKEN_ANNOTATION) == self.token.as_ref();
+        !self.is_agent() && rig.opened_by_person() && has_same_token && rig.opener().is_owner == self.token.is_none()
     }
 
     pub fn is_owner(&self) -> bool {

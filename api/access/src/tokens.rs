@@ -11,6 +11,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 use percent_encoding::percent_decode;
 use rigs_client::{AGENT_HEADER, CONVERSATION_HEADER, TokenName, WORKSPACE_HEADER, WORKTREE_HEADER};
+use rigs_controllers::Fleet;
 use rigs_crds::{Conversation, ConversationSpec, DEFAULT_WORKSPACE, RigToken, Role, TOKEN_ANNOTATION, is_name};
 use tokio::sync::watch;
 
@@ -29,19 +30,25 @@ pub fn digest(text: &str) -> String {
 #[derive(Clone)]
 pub struct Tokens {
     records: Client,
+    /// What it has seen spares the cluster a read for each request.
+    fleet: Option<Arc<Fleet>>,
     owner_hash: Arc<str>,
     changes: watch::Receiver<()>,
 }
 
 impl Tokens {
-    pub fn new(records: Client, owner_token: &str) -> Self {
+    pub fn new(records: Client, fleet: Option<Arc<Fleet>>, owner_token: &str) -> Self {
         let (changed, changes) = watch::channel(());
-        let events = watcher(Api::<DeserializeGuard<RigToken>>::all(records.clone()), watcher::Config::default());
-        tokio::spawn(events.default_backoff().for_each(move |_| {
+        let all = Api::<DeserializeGuard<RigToken>>::all(records.clone());
+        let events = match &fleet {
+            Some(fleet) => fleet.token_changes().map(drop).boxed(),
+            None => watcher(all, watcher::Config::default()).default_backoff().map(drop).boxed(),
+        };
+        tokio::spawn(events.for_each(move |()| {
             changed.send_replace(());
             std::future::ready(())
         }));
-        Self { records, owner_hash: digest(owner_token).into(), changes }
+        Self { records, fleet, owner_hash: digest(owner_token).into(), changes }
     }
 
     pub fn bearer(headers: &HeaderMap) -> Option<&str> {
@@ -49,7 +56,8 @@ impl Tokens {
         scheme.eq_ignore_ascii_case("bearer").then_some(token)
     }
 
-    /// The record is read for every request, so a revoked token fails from the moment that its deletion returns.
+    /// The record is looked at for every request, so a revoked token fails from the moment that its deletion returns,
+    /// and on the other hosts of a fleet once their watch has told them.
     pub async fn identify(&self, headers: &HeaderMap) -> Result<Principal, Denial> {
         let token = Self::bearer(headers).ok_or(Denial::Unknown)?;
         let hash = digest(token);
@@ -57,12 +65,13 @@ impl Tokens {
             return self.narrow(Principal::owner(), false, headers).await;
         }
         let TokenName { workspace, name } = TokenName::of(token).ok_or(Denial::Unknown)?;
-        let (api, mut changes) = (Api::<RigToken>::namespaced(self.records.clone(), workspace), self.changes.clone());
-        changes.mark_unchanged();
-        let record = valid(&api, name, &hash).await.ok_or(Denial::Unknown)?;
-        let (own_name, spec) = (name.to_owned(), &record.spec);
-        let revocation =
-            async move { while changes.changed().await.is_ok() && valid(&api, &own_name, &hash).await.is_some() {} };
+        let mut tokens = self.clone();
+        tokens.changes.mark_unchanged();
+        let record = self.valid(workspace, name, &hash).await.ok_or(Denial::Unknown)?;
+        let (place, spec) = ([workspace, name].map(String::from), &record.spec);
+        let revocation = async move {
+            while tokens.changes.changed().await.is_ok() && tokens.valid(&place[0], &place[1], &hash).await.is_some() {}
+        };
         let principal = Principal {
             name: name.to_owned(),
             role: spec.role,
@@ -71,6 +80,7 @@ impl Tokens {
             chose_conversation: false,
             token: Some(format!("{name}/{}", record.uid().unwrap_or_default())),
             worktree: None,
+            entry: None,
             revocation: revocation.boxed().shared(),
         };
         self.narrow(principal, spec.conversation.is_some(), headers).await
@@ -116,6 +126,10 @@ impl Tokens {
     /// A conversation is an agent's to use if it is new, or if that same token started it.
     async fn claim(&self, who: &Principal, name: &str) -> kube::Result<bool> {
         let workspace = who.workspace.as_deref().unwrap_or_default();
+        let is_its_own = |it: &Conversation| it.annotations().get(TOKEN_ANNOTATION) == who.token.as_ref();
+        if self.fleet.as_ref().and_then(|fleet| fleet.conversation(workspace, name)).is_some_and(|it| is_its_own(&it)) {
+            return Ok(true);
+        }
         let conversations = Api::<Conversation>::namespaced(self.records.clone(), workspace);
         if conversations.get_opt(name).await?.is_none() {
             let tokens = Api::<RigToken>::namespaced(self.records.clone(), workspace).list(&Default::default()).await?;
@@ -132,10 +146,16 @@ impl Tokens {
                 )
                 .await;
         }
-        Ok(conversations.get(name).await?.annotations().get(TOKEN_ANNOTATION) == who.token.as_ref())
+        Ok(is_its_own(&conversations.get(name).await?))
     }
-}
 
-async fn valid(api: &Api<RigToken>, name: &str, hash: &str) -> Option<RigToken> {
-    api.get(name).await.ok().filter(|record| record.spec.hash == hash && record.metadata.deletion_timestamp.is_none())
+    async fn valid(&self, workspace: &str, name: &str, hash: &str) -> Option<Arc<RigToken>> {
+        let is_valid = |it: &Arc<RigToken>| it.spec.hash == hash && it.metadata.deletion_timestamp.is_none();
+        match self.fleet.as_ref().and_then(|fleet| fleet.token(workspace, name)).filter(is_valid) {
+            Some(seen) => Some(seen),
+            None => {
+                Api::namespaced(self.records.clone(), workspace).get(name).await.ok().map(Arc::new).filter(is_valid)
+            }
+        }
+    }
 }

@@ -50,7 +50,11 @@ impl Chokepoint {
             return Err(Code::Denied
                 .because(format!("the rig {} belongs to another conversation; use one of your own", rig.name_any())));
         }
-        let policies = if who.is_agent() { self.policies(workspace).await? } else { Vec::new() };
+        let policies = match self.controllers.fleet() {
+            _ if !who.is_agent() => Vec::new(),
+            Some(fleet) => fleet.policies(workspace),
+            None => self.policies(workspace).await?,
+        };
         let ruling = policy::rule(&policies, who, intent.classes);
         if let Some(ruling) = ruling.as_ref().filter(|ruling| ruling.decision == Decision::Deny) {
             return Err(
@@ -80,7 +84,9 @@ impl Chokepoint {
         );
         let proof =
             |it: &Conversation| hex::encode(ring::hmac::sign(&self.key, format!("host {:?}", it.uid()).as_bytes()));
-        if api.get_opt(name).await?.is_some_and(|it| it.annotations().get(HOST_ACCESS) == Some(&proof(&it))) {
+        let has_it = |it: &Conversation| it.annotations().get(HOST_ACCESS) == Some(&proof(it));
+        let seen = self.controllers.fleet().and_then(|fleet| fleet.conversation(workspace, name));
+        if seen.is_some_and(|it| has_it(&it)) || api.get_opt(name).await?.is_some_and(|it| has_it(&it)) {
             return Ok(());
         }
         let request =

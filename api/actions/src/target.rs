@@ -1,15 +1,21 @@
 //! Finding the rig that an action is for: by name, or as a conversation's, which is opened if need be.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 use rigs_access::Principal;
-use rigs_controllers::{id_of, name_in_conversation, reusable};
-use rigs_crds::{Engine, Rig, RigSpec, Surface, Worktree, is_name};
+use rigs_controllers::{host_of, id_of, name_in_conversation, reusable};
+use rigs_crds::{DesiredState, Engine, Rig, RigSpec, Surface, Worktree, is_name};
 use rigs_driver::Id;
 use serde::Deserialize;
 
 use crate::Chokepoint;
+use crate::chokepoint::check_live;
 use crate::refusal::{Code, Refusal};
+
+const PLACEMENT_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Deserialize)]
 pub struct Named {
@@ -84,10 +90,16 @@ impl Chokepoint {
     }
 
     /// Read afresh, so that an action never reaches the machine of an earlier rig of the same name.
+    ///
+    /// In a fleet, a running rig of this host is taken as last seen. Its name is not free until its machine is gone.
     pub(crate) async fn find(&self, named: &Named) -> Result<Option<Rig>, Refusal> {
         // Both go into a path.
         if !is_name(&named.workspace) || !is_name(&named.rig) {
             return Ok(None);
+        }
+        let seen = self.controllers.fleet().and_then(|fleet| fleet.own_rig(&named.workspace, &named.rig));
+        if let Some(rig) = seen.filter(|rig| check_live(rig).is_ok() && rig.spec.state() == DesiredState::Running) {
+            return Ok(Some(Rig::clone(&rig)));
         }
         Ok(self.rigs(&named.workspace).get_opt(&named.rig).await?)
     }
@@ -99,7 +111,7 @@ impl Chokepoint {
     /// `None` if a conversation has no such rig yet.
     pub(crate) async fn locate(&self, who: &Principal, target: &Target) -> Result<Option<Rig>, Refusal> {
         let (place, wanted) = match target {
-            Target::Named(named) => return self.get(named).await.map(Some),
+            Target::Named(named) => return self.once_here(self.get(named).await?).await.map(Some),
             Target::Reused(place, wish) => (place, place.spec(wish)),
         };
         place.check(who)?;
@@ -111,8 +123,30 @@ impl Chokepoint {
         Ok(fresh.filter(|rig| who.reaches(rig) && reusable([rig], &wanted).is_some()))
     }
 
-    /// The name follows from the conversation, so of two calls at once, the second finds the first one's rig.
+    /// In a fleet, a request can be sent to a host before its rig has one, and the rig can then go to another.
+    async fn once_here(&self, mut rig: Rig) -> Result<Rig, Refusal> {
+        let Some(fleet) = self.controllers.fleet().filter(|_| check_live(&rig).is_ok()) else { return Ok(rig) };
+        let Named { workspace, rig: name } = Named::of(&rig);
+        if host_of(&rig).is_none() {
+            rig = fleet.find(&workspace, &name, PLACEMENT_PATIENCE).await.map_or(rig, Arc::unwrap_or_clone);
+        }
+        match host_of(&rig) {
+            Some(host) if host == fleet.host_name() => Ok(rig),
+            Some(host) => Err(Code::NotReady
+                .because(format!("rig/{name} is on the host {host}; ask again, or to copy to it use `rigctl cp`"))),
+            None => {
+                let why = rig.status.map_or("waiting for a host".to_owned(), |status| status.message);
+                Err(Code::Provisioning.because(format!("rig/{name}")).quoting(why))
+            }
+        }
+    }
+
     pub(crate) async fn open(&self, who: &Principal, place: &InConversation, wanted: RigSpec) -> Result<Rig, Refusal> {
+        self.once_here(self.reuse_or_create(who, place, wanted).await?).await
+    }
+
+    /// The name follows from the conversation, so of two calls at once, the second finds the first one's rig.
+    async fn reuse_or_create(&self, who: &Principal, place: &InConversation, wanted: RigSpec) -> Result<Rig, Refusal> {
         let api = self.rigs(&place.workspace);
         let _turn = self.creating.lock().await;
         let members =
@@ -131,6 +165,13 @@ impl Chokepoint {
             // A phone installs from it.
             let has_one = wanted.surface == Surface::Terminal || !wanted.surface.is_vm();
             let worktree = who.worktree.clone().filter(|_| has_one).map(|path| Worktree { path });
+            if let (Some(_), Some(entry)) = (&worktree, &who.entry) {
+                let here = self.controllers.host_name();
+                return Err(Code::Unsupported.because(format!(
+                    "the worktree is on the host {entry}, and the conversation's rigs are on {here}; close them, or \
+                     use another conversation"
+                )));
+            }
             let mut rig = Rig::new(&name, RigSpec { worktree, ..wanted.clone() });
             self.vet_new_rig(who, &place.workspace, &mut rig).await?;
             match api.create(&PostParams::default(), &rig).await {

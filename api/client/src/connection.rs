@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// How often a request that met the rate limit is sent again, a second apart.
-const RATE_LIMIT_RETRIES: usize = 10;
+pub(crate) const RATE_LIMIT_RETRIES: usize = 10;
 
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 

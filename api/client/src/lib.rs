@@ -34,9 +34,22 @@ pub const STILL_PROVISIONING: &str = "provisioning";
 pub const NOT_READY: &str = "notReady";
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct DaemonInfo {
     pub pid: u32,
     /// Where it listens with TLS.
     pub url: String,
     pub version: String,
+    /// The name of its RigHost.
+    pub host: String,
+    /// Whether that has consented to emulation.
+    pub allow_emulation: bool,
+}
+
+impl Client {
+    pub async fn info(&self) -> Result<DaemonInfo> {
+        let request = http::Request::get(INFO_PATH).body(Default::default()).map_err(Error::Request)?;
+        serde_json::from_slice(&self.call(request).await?)
+            .map_err(|_| Error::Answer("it is another version of rigctl; run `rigctl stop --keep`".into()))
+    }
 }

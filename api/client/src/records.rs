@@ -93,8 +93,18 @@ impl Collection {
     }
 
     pub async fn watch(&self, query: &Query) -> Result<Watch> {
-        let response = self.client.stream(self.read_request(query, Some("true"))?.map(full)).await?;
-        Ok(Watch::new(response.into_body()))
+        let mut retries = 0..crate::connection::RATE_LIMIT_RETRIES;
+        loop {
+            match self.client.stream(self.read_request(query, Some("true"))?.map(full)).await {
+                // A cluster also says this while its caches fill.
+                Err(error)
+                    if error.status() == Some(http::StatusCode::TOO_MANY_REQUESTS) && retries.next().is_some() =>
+                {
+                    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                }
+                response => return Ok(Watch::new(response?.into_body())),
+            }
+        }
     }
 
     pub async fn create<T: Serialize + DeserializeOwned>(&self, record: &T) -> Result<T> {

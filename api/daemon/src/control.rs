@@ -5,6 +5,7 @@ use std::{
     fs::File,
     io::Write,
     net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
 };
 
 use anyhow::Result;
@@ -15,8 +16,10 @@ use axum::{
     routing::{get, post},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::FutureExt;
 use http::HeaderMap;
 use rigs_client::{DaemonInfo, INFO_PATH, KUBECONFIG_PATH, READY_LINE, STOP_PATH};
+use rigs_controllers::Controllers;
 use serde::Deserialize;
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
@@ -33,7 +36,8 @@ pub(crate) struct Stop {
 }
 
 pub(crate) struct Control {
-    info: DaemonInfo,
+    url: String,
+    controllers: Arc<Controllers>,
     certificate_pem: String,
     stop: mpsc::Sender<Stop>,
     stops: mpsc::Receiver<Stop>,
@@ -42,15 +46,15 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    pub fn new(listeners: &Listeners) -> Result<Self> {
+    pub fn new(listeners: &Listeners, controllers: Arc<Controllers>) -> Result<Self> {
         let mut address = listeners.address;
         if address.ip().is_unspecified() {
             address = SocketAddr::from((Ipv4Addr::LOCALHOST, address.port()));
         }
-        let version = env!("CARGO_PKG_VERSION").into();
         let (stop, stops) = mpsc::channel(1);
         Ok(Self {
-            info: DaemonInfo { pid: std::process::id(), url: format!("https://{address}"), version },
+            url: format!("https://{address}"),
+            controllers,
             certificate_pem: listeners.identity.certificate_pem.clone(),
             stop,
             stops,
@@ -60,7 +64,8 @@ impl Control {
     }
 
     pub fn routes(&self) -> Router {
-        let (info, url, certificate) = (self.info.clone(), self.info.url.clone(), self.certificate_pem.clone());
+        let (url, certificate) = (self.url.clone(), self.certificate_pem.clone());
+        let (own_url, controllers) = (url.clone(), self.controllers.clone());
         let stop = self.stop.clone();
         let show_kubeconfig = async move |headers: HeaderMap| {
             kubeconfig(&url, &certificate, rigs_access::Tokens::bearer(&headers).unwrap_or_default())
@@ -71,13 +76,14 @@ impl Control {
             Body::from_stream(futures::stream::pending::<Result<Bytes, Infallible>>())
         };
         Router::new()
-            .route(INFO_PATH, get(async move || Json(info)))
+            .route(INFO_PATH, get(async move || Json(info(own_url, &controllers))))
             .route(KUBECONFIG_PATH, get(show_kubeconfig))
             .route(STOP_PATH, post(request_stop))
     }
 
     pub fn announce(&self, detached: bool) -> Result<()> {
-        tracing::info!(pid = self.info.pid, url = self.info.url, version = self.info.version, "listening");
+        let DaemonInfo { pid, url, version, .. } = info(self.url.clone(), &self.controllers);
+        tracing::info!(pid, url, version, "listening");
         if detached {
             // The command that started us may have been killed meanwhile; that is no reason to stop.
             drop(writeln!(std::io::stdout(), "{READY_LINE}"));
@@ -87,12 +93,19 @@ impl Control {
     }
 
     pub async fn stop_requested(&mut self) -> Stop {
+        let ousted = async { self.controllers.fleet()?.ousted().map(Some).await };
         tokio::select! {
+            Some(()) = ousted => Stop::default(),
             Some(stop) = self.stops.recv() => stop,
             _ = self.terminate.recv() => Stop::default(),
             _ = self.interrupt.recv() => Stop::default(),
         }
     }
+}
+
+fn info(url: String, controllers: &Controllers) -> DaemonInfo {
+    let (version, host) = (env!("CARGO_PKG_VERSION").into(), controllers.host_name().into());
+    DaemonInfo { pid: std::process::id(), url, version, host, allow_emulation: controllers.allows_emulation() }
 }
 
 fn kubeconfig(url: &str, certificate_pem: &str, token: &str) -> String {

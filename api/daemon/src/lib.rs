@@ -3,6 +3,7 @@
 mod auth;
 mod control;
 mod files;
+mod fleet;
 mod in_process;
 mod listeners;
 mod logging;
@@ -18,12 +19,14 @@ use rigs_audit::Audit;
 use rigs_client::Home;
 use rigs_controllers::Controllers;
 use rigs_crds::LOCAL_HOST;
+use rigs_driver::Driver;
 use rigs_mobile::{Phones, WithPhones};
 use rigs_qemu::Qemu;
 use rigs_store::{Retention, Store};
 use rigs_web::Web;
 
-use crate::{control::Control, files::Ownership, listeners::Listeners};
+pub use crate::fleet::Membership;
+use crate::{control::Control, files::Ownership, fleet::Joined, listeners::Listeners};
 
 /// The requests a second that the record API admits, unless told otherwise.
 pub const DEFAULT_REQUEST_RATE: NonZeroU32 = NonZeroU32::new(20_000).unwrap();
@@ -34,6 +37,7 @@ pub struct Options {
     pub listen: Option<SocketAddr>,
     pub request_rate: NonZeroU32,
     pub allow_emulation: bool,
+    pub membership: Membership,
     /// Whether a command started this daemon, and is waiting to hear that it listens.
     pub detached: bool,
 }
@@ -50,14 +54,23 @@ async fn wire(options: Options) -> Result<Infallible> {
     // Before any forward is made, so that no guest gets the port, and with it the page's origin.
     let listeners = Listeners::bind(home, options.listen).await?;
     let _hidden_from_guests = rigs_gate::OwnPort::new(listeners.address.port());
-    let records = rigs_records::router(Store::open(&home.data.join("store.db"), Retention::default())?);
-    let client = in_process::client(records.clone());
-    in_process::create_built_in_records(&client, options.allow_emulation).await?;
-
     let driver = Qemu::open(&home.data, &home.cache)?;
     let phones = Phones::open(&home.data, &home.cache);
     let both = Arc::new(WithPhones { vms: driver.clone(), phones: phones.clone() });
-    let controllers = Arc::new(Controllers::start(client.clone(), both, LOCAL_HOST, &home.data));
+
+    let joined = fleet::join(home, options.membership, !both.machines().is_empty(), options.allow_emulation).await?;
+    let (records, client, controllers) = match &joined {
+        Some(Joined { client, fleet, .. }) => {
+            (rigs_records::relay(client.clone()), client.clone(), Controllers::start_in(fleet, both, &home.data))
+        }
+        None => {
+            let records = rigs_records::router(Store::open(&home.data.join("store.db"), Retention::default())?);
+            let client = in_process::client(records.clone());
+            in_process::create_built_in_records(&client, options.allow_emulation).await?;
+            (records, client.clone(), Controllers::start(client, both, LOCAL_HOST, &home.data))
+        }
+    };
+    let controllers = Arc::new(controllers);
     let audit = Audit::open(&home.data.join("audit.db"))?;
     let hash_key = files::secret(&home.data.join("hash.key"))?;
     let chokepoint =
@@ -66,16 +79,24 @@ async fn wire(options: Options) -> Result<Infallible> {
     let door = chokepoint.clone();
     driver.connect_broker(Arc::new(move |id, owner, calls| Box::pin(door.clone().serve_broker(id, owner, calls))));
 
-    let tokens = Tokens::new(client, &files::secret(&home.admin_token_file())?);
-    let mut control = Control::new(&listeners)?;
+    let tokens = Tokens::new(client, controllers.fleet().cloned(), &files::secret(&home.admin_token_file())?);
+    let mut control = Control::new(&listeners, controllers.clone())?;
     let records = rate_limit::limited(guard::guarded(records, chokepoint.clone()), options.request_rate);
-    let others = rigs_actions::router(chokepoint).merge(rigs_mcp::router(home.clone())).merge(control.routes());
+    let mut of_rigs = records.merge(auth::require_role(rigs_actions::router(chokepoint)));
+    if let Some(Joined { peers, listener, .. }) = joined {
+        rigs_fleet::serve(&peers, listener, of_rigs.clone(), controllers.clone())?;
+        of_rigs = rigs_fleet::routed(of_rigs, peers, controllers.clone());
+    }
     let web = Web::new(home, listeners.address, &files::secret(&home.data.join("session.key"))?);
-    listeners.serve(auth::require_token(records.merge(auth::require_role(others.merge(web.routes()))), tokens), &web);
+    let of_this_host = auth::require_role(rigs_mcp::router(home.clone()).merge(control.routes()).merge(web.routes()));
+    listeners.serve(auth::require_token(of_rigs.merge(of_this_host), tokens), &web);
     control.announce(options.detached)?;
 
     let stop = control.stop_requested().await;
     tracing::info!(keep = stop.keep, "stopping");
+    if let Some(fleet) = controllers.fleet() {
+        fleet.leave().await;
+    }
     // The API still serves, so that those who watch see their rigs close.
     if !stop.keep {
         controllers.close_all().await;

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-/// kube logs each reconciliation at `info`.
-const DEFAULT_FILTER: &str = "info,kube_runtime=warn,kube_client=warn";
+/// kube logs each reconciliation at `info`, and each failed request that the loops report themselves.
+const DEFAULT_FILTER: &str = "info,kube_runtime=warn,kube_runtime::watcher=error,kube_client=off";
 
 pub(crate) fn start() -> Result<()> {
     let filter = std::env::var("RIG_LOG").unwrap_or(DEFAULT_FILTER.into());

@@ -27,11 +27,7 @@ pub(crate) struct Identity {
 
 impl Identity {
     pub fn load_or_create(home: &Home) -> Result<Self> {
-        let key =
-            files::read_or_create(&home.data.join("tls.key"), || Ok(rcgen::KeyPair::generate()?.serialize_pem()))?;
-        let certificate_pem = files::read_or_create(&home.data.join("tls.crt"), || sign(&key))?;
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but kube and rcgen use it already")]
-        let provider = tokio_rustls::rustls::crypto::ring::default_provider();
+        let ((certificate_pem, key), provider) = (self_signed(home, "tls")?, rigs_fleet::crypto_provider());
         let folder = home.data.display();
         let certificates = Certificates {
             pinned: certified(&certificate_pem, &key, &provider).with_context(|| {
@@ -46,6 +42,13 @@ impl Identity {
             .with_cert_resolver(Arc::new(certificates));
         Ok(Self { acceptor: Arc::new(config).into(), certificate_pem })
     }
+}
+
+/// The content of `STEM.crt` and `STEM.key`, which are made on first use.
+pub(crate) fn self_signed(home: &Home, stem: &str) -> Result<(String, String)> {
+    let [certificate, key] = ["crt", "key"].map(|extension| home.data.join(stem).with_extension(extension));
+    let key = files::read_or_create(&key, || Ok(rcgen::KeyPair::generate()?.serialize_pem()))?;
+    Ok((files::read_or_create(&certificate, || sign(&key))?, key))
 }
 
 fn sign(key_pem: &str) -> Result<String> {

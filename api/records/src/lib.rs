@@ -1,6 +1,8 @@
 //! Serves the store as the subset of the Kubernetes REST API that `kube-runtime` and `kubectl` use.
 //!
-//! The router trusts its caller: authentication is layered on by whoever exposes it.
+//! In a fleet, [`relay`] serves the same subset from a cluster.
+//!
+//! Either router trusts its caller: authentication is layered on by whoever exposes it.
 
 mod discovery;
 mod error;
@@ -9,6 +11,7 @@ pub mod limits;
 mod openapi;
 mod presentation;
 mod read;
+mod relay;
 mod request;
 mod selector;
 mod table;
@@ -22,7 +25,7 @@ use axum::{
     body::Body,
     extract::{Request, State},
     response::Response,
-    routing::{any, get},
+    routing::{MethodRouter, any, get},
 };
 pub use error::ApiError;
 use http::{Method, StatusCode, header::CONTENT_TYPE};
@@ -35,11 +38,19 @@ pub use crate::request::Subject;
 type Result<T, E = ApiError> = std::result::Result<T, E>;
 
 pub fn router(store: Store) -> Router {
+    around(any(serve).with_state(store))
+}
+
+/// The cluster is asked with the daemon's credential, so nothing but our own kinds gets through.
+pub fn relay(cluster: kube::Client) -> Router {
+    around(any(relay::relay).with_state(cluster))
+}
+
+fn around(records: MethodRouter) -> Router {
     let health = get(async || "ok");
     Router::new()
-        .route("/api/{*path}", any(serve))
-        .route("/apis/{*path}", any(serve))
-        .with_state(store)
+        .route("/api/{*path}", records.clone())
+        .route("/apis/{*path}", records)
         .merge(discovery::router())
         .merge(openapi::router())
         .route("/healthz", health.clone())

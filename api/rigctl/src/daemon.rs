@@ -1,14 +1,14 @@
 //! The commands about the daemon itself.
 
-use std::{net::SocketAddr, num::NonZeroU32, process::ExitCode};
+use std::{net::SocketAddr, num::NonZeroU32, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 use http::Request;
 use http_body_util::BodyExt;
-use rigs_client::{Client, DETACHED_FLAG, DaemonInfo, Home, INFO_PATH, KUBECONFIG_PATH, STOP_PATH};
-use rigs_crds::{Kind, LOCAL_HOST, RigHost};
-use rigs_daemon::{DEFAULT_REQUEST_RATE, Options};
+use rigs_client::{Client, DETACHED_FLAG, DaemonInfo, Home, KUBECONFIG_PATH, STOP_PATH};
+use rigs_crds::{Kind, RigHost, Span};
+use rigs_daemon::{DEFAULT_REQUEST_RATE, Membership, Options};
 use serde_json::json;
 
 use crate::{
@@ -26,6 +26,18 @@ pub enum Command {
         /// The most record requests to admit each second
         #[arg(long, value_name = "N", default_value_t = DEFAULT_REQUEST_RATE)]
         request_rate: NonZeroU32,
+        /// Be a host of the fleet on this Kubernetes cluster, from now on; RIG_HOME remembers it, and the next three
+        #[arg(long, value_name = "FILE")]
+        kubeconfig: Option<PathBuf>,
+        /// The name of this host's RigHost in the fleet [default: this computer's]
+        #[arg(long, value_name = "NAME")]
+        host_name: Option<String>,
+        /// Where to listen for the other hosts [default: the address that reaches the cluster, on any port]
+        #[arg(long, value_name = "ADDR")]
+        peer_listen: Option<SocketAddr>,
+        /// How long this host may be silent before it counts as lost [default: 15s]
+        #[arg(long, value_name = "DURATION")]
+        lease_duration: Option<Span>,
         #[arg(long = DETACHED_FLAG, hide = true)]
         detached: bool,
     },
@@ -55,9 +67,10 @@ pub enum StatusFormat {
 impl Command {
     pub fn run(self, global: &Global) -> Result<ExitCode> {
         match self {
-            Self::Serve { listen, request_rate, detached } => {
+            Self::Serve { listen, request_rate, kubeconfig, host_name, peer_listen, lease_duration, detached } => {
                 let (home, allow_emulation) = (Home::from_env()?, global.allow_emulation);
-                match rigs_daemon::serve(Options { home, listen, request_rate, allow_emulation, detached })? {}
+                let membership = Membership { kubeconfig, host_name, peer_listen, lease_duration };
+                match rigs_daemon::serve(Options { home, listen, request_rate, allow_emulation, membership, detached })? {}
             }
             Self::Status { output } => block_on(status(global, output))?,
             Self::Stop { keep } => block_on(stop(keep))?,
@@ -70,16 +83,16 @@ impl Command {
 
 async fn status(global: &Global, format: Option<StatusFormat>) -> Result<()> {
     let session = global.connect().await?;
-    let info = session.client.call(Request::get(INFO_PATH).body(Default::default())?).await?;
-    let DaemonInfo { pid, url, version } = serde_json::from_slice(&info)?;
-    let host: RigHost = session.get(Kind::of::<RigHost>(), LOCAL_HOST).await?;
-    let status = host.status.unwrap_or_default();
+    let DaemonInfo { pid, url, version, host, .. } = session.client.info().await?;
+    // A host that has lost its cluster still has a daemon to tell of.
+    let record = session.records(Kind::of::<RigHost>()).get::<RigHost>(&host).await;
+    let status = record.inspect_err(|error| terminal::note(error)).ok().and_then(|it| it.status).unwrap_or_default();
     let Home { data, cache } = session.client.home();
     let (data, cache) = (data.display().to_string(), cache.display().to_string());
 
     if let Some(StatusFormat::Json) = format {
         let (backend, emulated) = (status.backend, status.emulated);
-        let report = json!({"pid": pid, "url": url, "version": version, "backend": backend, "emulated": emulated, "confinement": status.confinement, "home": data, "cache": cache});
+        let report = json!({"pid": pid, "url": url, "version": version, "host": host, "backend": backend, "emulated": emulated, "confinement": status.confinement, "home": data, "cache": cache});
         return terminal::print(format_args!("{report:#}\n"));
     }
     let backend = match status.backend {
@@ -92,6 +105,7 @@ async fn status(global: &Global, format: Option<StatusFormat>) -> Result<()> {
     let rows = [
         ("Daemon:", daemon),
         ("URL:", url),
+        ("Host:", host),
         ("Backend:", backend),
         ("Confinement:", confinement),
         ("Data:", data),

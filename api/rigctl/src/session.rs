@@ -2,8 +2,8 @@
 
 use anyhow::{Result, anyhow};
 use clap::{ArgAction, Args};
-use rigs_client::{Client, Collection, Home, Query};
-use rigs_crds::{DEFAULT_WORKSPACE, Kind, LOCAL_HOST, RigHost, closest};
+use rigs_client::{Client, Collection, DaemonInfo, Home, Query};
+use rigs_crds::{DEFAULT_WORKSPACE, Kind, RigHost, closest};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -46,10 +46,13 @@ impl Global {
     /// Connects, starting the daemon if need be, and records consent to emulation if it was given.
     pub async fn connect(&self) -> Result<Session> {
         let client = Client::connect(&Home::from_env()?).await?;
-        if self.allow_emulation {
+        if self.allow_emulation
+            && let DaemonInfo { host, allow_emulation: false, .. } = client.info().await?
+        {
             let hosts = client.records(Kind::of::<RigHost>(), None);
-            if hosts.get::<Value>(LOCAL_HOST).await?["spec"]["allowEmulation"] != true {
-                hosts.patch::<Value>(LOCAL_HOST, &json!({"spec": {"allowEmulation": true}})).await?;
+            // The daemon may not have seen its record yet, and only its owner may write that.
+            if hosts.get::<Value>(&host).await?["spec"]["allowEmulation"] != true {
+                hosts.patch::<Value>(&host, &json!({"spec": {"allowEmulation": true}})).await?;
             }
         }
         let workspace = self.workspace.as_deref().or(client.token_workspace()).unwrap_or(DEFAULT_WORKSPACE).to_owned();

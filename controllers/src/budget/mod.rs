@@ -6,13 +6,14 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::StreamExt;
 use rigs_crds::{Rig, RigHost, RigHostSpec, Size};
 use rigs_driver::{Depth, Driver, Id, SleepCause, Step};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-pub use self::plan::Shortage;
 use self::plan::Tenant;
+pub use self::plan::{Shortage, reserve};
 use crate::mirror::Mirror;
 use crate::{Context, id_of};
 
@@ -45,7 +46,7 @@ impl Ledger {
         // Held until the step is submitted, from when on the machine is charged.
         let mut waiting = self.waiting.lock().unwrap();
         let tenants: Vec<_> = driver.machines().iter().map(|machine| Tenant::of(machine, false)).collect();
-        let needed = plan::reserve(memory);
+        let needed = reserve(memory);
         let verdict = plan::admit(host.memory_budget(self.host_memory).bytes(), driver.overhead(), &tenants, needed);
         if verdict.is_ok() {
             waiting.retain(|(other, ..)| other != id);
@@ -57,6 +58,12 @@ impl Ledger {
             self.refused.notify_one();
         }
         verdict
+    }
+
+    /// What rigs may hold together, and what they do hold.
+    pub fn balance(&self, driver: &dyn Driver, host: &RigHostSpec) -> (u64, u64) {
+        let held = driver.machines().iter().map(|machine| Tenant::of(machine, false).charge).sum();
+        (host.memory_budget(self.host_memory).bytes().saturating_sub(driver.overhead().shared), held)
     }
 
     pub fn relieve(&self, driver: &dyn Driver, host: &RigHostSpec, controlled: &HashSet<Id>) {
@@ -74,7 +81,7 @@ impl Ledger {
 }
 
 pub async fn run(context: Arc<Context>, rigs: Mirror<Rig>, hosts: Mirror<RigHost>) {
-    let mut host_changes = hosts.changes();
+    let mut host_changes = hosts.changes_of(&context.host_name);
     hosts.ready().await;
     rigs.ready().await;
     loop {
@@ -86,7 +93,7 @@ pub async fn run(context: Arc<Context>, rigs: Mirror<Rig>, hosts: Mirror<RigHost
         tokio::select! {
             () = sleep(MEASURE_EVERY) => {}
             () = context.ledger.refused.notified() => {}
-            _ = host_changes.recv() => {}
+            _ = host_changes.next() => {}
         }
     }
 }

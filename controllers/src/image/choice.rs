@@ -22,6 +22,8 @@ pub struct Choice {
     pub record: Option<RigImage>,
     /// Why a default of the workspace was passed over.
     pub ignored: Option<String>,
+    /// How far this host is with its own copy of an image that another has built.
+    pub copy: Option<Result<Progress, String>>,
 }
 
 pub enum Readiness {
@@ -36,6 +38,11 @@ impl Choice {
         let Some(name) = &self.name else { return Readiness::Ready(None) };
         let waiting =
             |step: &str, percent| Readiness::Waiting(Progress { step: format!("image {name}: {step}"), percent });
+        match &self.copy {
+            Some(Ok(progress)) => return waiting(&progress.step, progress.percent),
+            Some(Err(cause)) => return Readiness::Failed(format!("image {name}: {cause}")),
+            None => {}
+        }
         let Some(image) = &self.record else { return waiting("waiting for a RigImage of that name", None) };
         let status = image.status.as_ref().filter(|status| status.observed_generation == image.metadata.generation);
         match (status, image.failure()) {

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use kube::runtime::reflector::ObjectRef;
 use rigs_crds::RigImage;
-use rigs_driver::Id;
+use rigs_driver::{Driver, Id, ImageOrder};
 use rigs_images::Report;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -40,6 +41,13 @@ impl Jobs {
             let _ = finished.send(name);
         });
         self.running.lock().unwrap().insert(id_of(image), (job, task));
+    }
+
+    pub fn build(&self, image: &RigImage, id: String, digest: String, driver: &dyn Driver, allow_emulation: bool) {
+        let (spec, policy) = (image.spec.clone(), crate::network::policy_of_build);
+        let order = ImageOrder { id: id.clone(), spec, digest: digest.clone(), allow_emulation, policy };
+        let build = |report| driver.build_image(order, report).map(|it| it.map(|()| None)).boxed();
+        self.start(image, Work::Build { id, digest }, build);
     }
 
     fn watch(&self, image: &RigImage) -> Option<watch::Receiver<Job>> {

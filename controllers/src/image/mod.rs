@@ -1,6 +1,7 @@
 //! The RigImage loop: pin the tag, have the image built, and delete what no record names. [`plan`] decides.
 
 mod choice;
+mod copies;
 mod jobs;
 mod plan;
 #[cfg(test)]
@@ -16,11 +17,11 @@ use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
 use kube::{Api, Client, ResourceExt, Result};
 use rigs_crds::{Phase, Rig, RigImage};
-use rigs_driver::ImageOrder;
 use tokio::sync::RwLock;
 use tokio::task::JoinSet;
 
 pub use self::choice::{Choice, Readiness, choose, image_from, report_on_defaults};
+pub use self::copies::Copies;
 use self::jobs::Jobs;
 pub use self::plan::image_id;
 use self::plan::{Move, Situation, Work, plan};
@@ -32,6 +33,8 @@ use crate::{Context, id_of, phase_of};
 const PAUSE: Duration = Duration::from_millis(250);
 /// Nothing says when somebody deletes an image's file.
 const LONGEST_REST: Duration = Duration::from_secs(60);
+/// Nothing says when a rig of another host comes for an image that has failed.
+const LOOK_FOR_RIGS: Duration = Duration::from_secs(5);
 const MAX_MOVES: usize = 8;
 const SWEEP_EVERY: Duration = Duration::from_secs(10);
 
@@ -68,12 +71,30 @@ pub fn awaited_by(rig: &Rig) -> Option<&str> {
     status?.image.as_deref()
 }
 
+pub fn builder_of(image: &RigImage) -> Option<&str> {
+    image.status.as_ref()?.host.as_deref()
+}
+
+fn is_built(image: &RigImage) -> bool {
+    image.status.as_ref().is_some_and(|status| rigs_crds::is_ready(&status.conditions))
+}
+
 async fn reconcile(image: Arc<RigImage>, shared: Arc<Loop>) -> Result<Action> {
     let Loop { context, rigs, jobs, disk } = &*shared;
     let (records, name) = (&context.records, image.name_any());
+    if context.fleet.is_some() && builder_of(&image) != Some(&context.host_name) {
+        jobs.forget(&image);
+        return Ok(Action::await_change());
+    }
     // A stale copy would have a job that has just failed start again.
     let mut image: RigImage = records.beside(&*image).get(&name).await?;
-    let waiting = rigs.matching(|rig| awaited_by(rig) == Some(&name) && rig.namespace() == image.namespace());
+    // The rigs of other hosts wait for it too.
+    let everywhere = match &context.fleet {
+        Some(fleet) if !is_built(&image) => Some(fleet.rigs_in(&image.namespace().unwrap_or_default()).await),
+        _ => None,
+    };
+    let waits = |rig: &Rig| awaited_by(rig) == Some(&name) && rig.namespace() == image.namespace();
+    let waiting = everywhere.as_ref().unwrap_or(rigs).matching(waits);
     let waiting: Vec<_> = waiting.iter().map(|rig| id_of(&**rig).to_string()).collect();
     for _ in 0..MAX_MOVES {
         let unswept = disk.read().await;
@@ -84,7 +105,7 @@ async fn reconcile(image: Arc<RigImage>, shared: Arc<Loop>) -> Result<Action> {
             Move::Rest if is_working => {}
             Move::Rest => {
                 jobs.forget(&image);
-                return Ok(Action::requeue(LONGEST_REST));
+                return Ok(Action::requeue(if everywhere.is_some() { LOOK_FOR_RIGS } else { LONGEST_REST }));
             }
             Move::Abandon => jobs.forget(&image),
             Move::Record(status) => {
@@ -100,11 +121,7 @@ async fn reconcile(image: Arc<RigImage>, shared: Arc<Loop>) -> Result<Action> {
                     .boxed()
             }),
             Move::Start(Work::Build { id, digest }) => {
-                let (spec, allow_emulation) = (image.spec.clone(), records.host().await?.allow_emulation());
-                let policy = crate::network::policy_of_build;
-                let order = ImageOrder { id: id.clone(), spec, digest: digest.clone(), allow_emulation, policy };
-                let build = |report| context.driver.build_image(order, report).map(|it| it.map(|()| None)).boxed();
-                jobs.start(&image, Work::Build { id, digest }, build);
+                jobs.build(&image, id, digest, &*context.driver, records.host().await?.allow_emulation());
             }
         }
         if is_working {
@@ -121,6 +138,7 @@ async fn sweep(shared: Arc<Loop>, images: Mirror<RigImage>, api: Api<Deserialize
     images.ready().await;
     loop {
         shared.jobs.keep_only(|| images.all());
+        shared.context.copies.jobs.keep_only(|| images.all());
         let sweeping = shared.disk.write().await;
         let mut orphans: HashSet<_> = driver.images().into_keys().collect();
         images.all().iter().filter_map(|image| id(image)).for_each(|id| _ = orphans.remove(&id));

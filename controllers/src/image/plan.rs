@@ -92,7 +92,18 @@ pub fn plan(&Situation { image, job, stored, waiting }: &Situation) -> Move {
     let (generation, mut conditions) = (image.metadata.generation, recorded.conditions.clone());
     set_condition(&mut conditions, READY, size_bytes.is_some(), reason, &progress.step, generation);
     let (from, progress, observed_generation) = (Some(from.clone()), progress.percent, generation);
-    match (RigImageStatus { from, digest, id, size_bytes, progress, failed_rigs, conditions, observed_generation }) {
+    let host = recorded.host.clone();
+    match (RigImageStatus {
+        from,
+        digest,
+        id,
+        host,
+        size_bytes,
+        progress,
+        failed_rigs,
+        conditions,
+        observed_generation,
+    }) {
         // So the pin is recorded before anything is pulled.
         status if status != recorded => Move::Record(status.into()),
         _ if is_due => Move::Start(work),

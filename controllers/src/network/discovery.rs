@@ -57,8 +57,9 @@ async fn reconcile(rig: Arc<Rig>, shared: Arc<(Arc<Context>, Mirror<PortForward>
         ignoring_refusal(api.create(&PostParams::default(), &rig.automatic_forward(*port)).await)?;
     }
     let left_over = Some(left_over).filter(|ports| !ports.is_empty());
-    if rig.status.as_ref().is_some_and(|status| status.unforwarded_ports != left_over) {
-        context.records.set_status(&*rig, &json!({"unforwardedPorts": left_over})).await?;
+    let listening = Some(listening).filter(|ports| !ports.is_empty() && context.fleet.is_some());
+    if rig.status.as_ref().is_some_and(|it| (&it.unforwarded_ports, &it.listening_ports) != (&left_over, &listening)) {
+        context.records.set_status(&*rig, &json!({"unforwardedPorts": left_over, "listeningPorts": listening})).await?;
     }
     Ok(Action::await_change())
 }

@@ -183,6 +183,10 @@ async fn reconcile_list(list: Arc<EgressAllowlist>, context: Arc<Context>) -> Re
         (false, None) => Verdict(true, "InForce", no_effect),
         (false, Some(_)) => Verdict(false, rigs_crds::FAILED, no_effect),
     };
+    // The leader speaks for a list that names no rig of any host.
+    if context.fleet.is_some() && list.spec.rig.as_ref().is_none_or(|rig| enforcer.rigs.beside(&*list, rig).is_none()) {
+        return Ok(Action::await_change());
+    }
     let mut status = list.status.clone().unwrap_or_default();
     status.observed_generation = list.metadata.generation;
     verdict.record(&mut status.conditions, &*list);

@@ -10,7 +10,7 @@ use rigs_crds::{PortForward, PortForwardStatus, Rig, Share};
 use rigs_driver::Id;
 use rigs_ports::Forward;
 
-use super::{Rounds, Target, Verdict, oldest_first};
+use super::{Rounds, Target, Verdict, listens_here, oldest_first};
 use crate::Context;
 use crate::mirror::Mirror;
 
@@ -52,8 +52,11 @@ fn wishes(forward: &PortForward, rig: &Rig, remembered: Option<u16>) -> Vec<u16>
 pub async fn run(context: Arc<Context>, rigs: Mirror<Rig>, forwards: Mirror<PortForward>) {
     let (mut rounds, mut ports) = (Rounds::of(&forwards, &rigs, &context).await, Ports::default());
     loop {
-        let all = oldest_first(&forwards);
-        let targets: Vec<_> = all.iter().map(|it| Target::of(&**it, &it.spec.rig, &context, &rigs)).collect();
+        let (mut all, mut targets) = (oldest_first(&forwards), Vec::new());
+        all.retain(|it| listens_here(&**it, &it.spec.rig, &context, &rigs));
+        for forward in &all {
+            targets.push(Target::of(&**forward, &forward.spec.rig, &context, &rigs).await);
+        }
         let declared: Vec<_> = all.iter().zip(&targets).filter(|(forward, _)| !forward.is_automatic()).collect();
         let declared: HashSet<_> =
             declared.iter().filter_map(|(it, target)| Some((&target.as_ref().ok()?.id, it.spec.port))).collect();
@@ -67,7 +70,7 @@ pub async fn run(context: Arc<Context>, rigs: Mirror<Rig>, forwards: Mirror<Port
             .keep_only(wanted.iter().filter_map(|(it, target)| Some(purpose(it, target.as_ref().ok()?))).collect())
             .await;
 
-        let mut is_done = true;
+        let mut is_done = context.fleet.is_none() || all.iter().all(|it| rigs.beside(&**it, &it.spec.rig).is_some());
         for (forward, target) in wanted {
             let mut status = forward.status.clone().unwrap_or_default();
             let verdict = match target {
@@ -117,7 +120,7 @@ impl Ports {
         target: &Target,
         status: &mut PortForwardStatus,
     ) -> io::Result<Verdict> {
-        let (door, port) = (&target.network.door, forward.spec.port);
+        let (door, port) = (&target.door, forward.spec.port);
         let bound = match self.bound.entry(purpose(forward, target)) {
             Entry::Occupied(bound) => bound.into_mut(),
             Entry::Vacant(free) => {

@@ -21,27 +21,28 @@ use std::time::{Duration, Instant};
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt};
 use kube::runtime::reflector::ObjectRef;
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Resource, ResourceExt};
 use rigs_crds::{Condition, Phase, READY, Rig, set_condition};
-use rigs_driver::{Id, Network};
+use rigs_driver::Id;
+use rigs_ports::Door;
 use tokio::task::JoinSet;
 
 pub use self::egress::Enforcer;
 pub use self::rules::policy_of_build;
-use crate::mirror::{self, Mirror, Record};
+use crate::fleet::waiting_for;
+use crate::mirror::{self, Mirror, Record, Watches};
 use crate::{Context, id_of, phase_of};
 
 /// In milliseconds.
 const SLOW_ROUND: u128 = 5;
 
-pub fn start(context: &Arc<Context>, client: &Client, rigs: &Mirror<Rig>, home: &Path, tasks: &mut JoinSet<()>) {
+pub fn start(context: &Arc<Context>, watches: &Watches, rigs: &Mirror<Rig>, home: &Path, tasks: &mut JoinSet<()>) {
     // For a daemon that only stores these records. Its gates never get a rule, and so refuse everything.
     if crate::is_turned_off("network") {
         return;
     }
-    let lists = Mirror::start(Api::all(client.clone()), tasks);
-    let forwards = Mirror::start(Api::all(client.clone()), tasks);
-    let domains = Mirror::start(Api::all(client.clone()), tasks);
+    let (lists, forwards, domains) = (watches.all(tasks), watches.all(tasks), watches.all(tasks));
+    let client = &watches.client;
     context.egress.get_or_init(|| Enforcer::new(client.clone(), context.driver.clone(), rigs.clone(), lists.clone()));
     tasks.spawn(egress::run(context.clone(), rigs.clone(), lists));
     tasks.spawn(discovery::run(context.clone(), rigs.clone(), forwards.clone()));
@@ -61,21 +62,34 @@ fn is_open(rig: &Rig) -> bool {
 struct Target {
     rig: Arc<Rig>,
     id: Id,
-    network: Network,
+    door: Arc<dyn Door>,
+    listening: Option<Vec<u16>>,
 }
 
 impl Target {
     /// The error says what the record is waiting for.
-    fn of(record: &impl Resource, name: &str, context: &Context, rigs: &Mirror<Rig>) -> Result<Self, String> {
-        let rig = rigs.get(record.meta().namespace.as_deref(), name).filter(|rig| rig.may_bind(record));
-        let rig = rig.ok_or_else(|| format!("waiting for a rig named {name}"))?;
+    async fn of(record: &impl Record, name: &str, context: &Context, rigs: &Mirror<Rig>) -> Result<Self, String> {
+        let rig = match (rigs.beside(record, name), &context.fleet) {
+            (None, Some(fleet)) => fleet.rigs_in(&record.namespace().unwrap_or_default()).await.beside(record, name),
+            (own, _) => own,
+        };
+        let rig = rig.filter(|rig| rig.may_bind(record)).ok_or_else(|| waiting_for(name, None))?;
         if !is_open(&rig) {
             return Err(format!("the rig {name} is {}", phase_of(&rig)));
         }
         let id = id_of(&*rig);
-        let network = context.driver.network(&id).ok_or_else(|| format!("waiting for the rig {name} to start"))?;
-        Ok(Self { rig, id, network })
+        let recorded = rig.status.as_ref().and_then(|status| status.listening_ports.clone()).unwrap_or_default();
+        let remote = context.fleet.as_ref().and_then(|fleet| Some((fleet.door_of(&rig)?, Some(recorded))));
+        let own = context.driver.network(&id).map(|network| (network.door, network.listening));
+        let (door, listening) = own.or(remote).ok_or_else(|| waiting_for(name, Some(&rig)))?;
+        Ok(Self { rig, id, door, listening })
     }
+}
+
+/// Whether this host is the one to listen for a forward or a domain: the one that it was made on, or else its rig's.
+fn listens_here(record: &impl Record, rig: &str, context: &Context, rigs: &Mirror<Rig>) -> bool {
+    let Some(fleet) = &context.fleet else { return true };
+    fleet.listener_of(record).map_or_else(|| rigs.beside(record, rig).is_some(), |host| host == context.host_name)
 }
 
 /// A condition's reason and message, and whether it holds.
@@ -101,10 +115,13 @@ impl Rounds {
             mirror::stream(rigs.changes()).map(drop).boxed(),
             machine_changes(context).map(drop).boxed(),
         ];
+        let hosts = context.fleet.as_ref().map(|fleet| mirror::stream(fleet.mirrors.hosts.changes()).map(drop).boxed());
+        let changes = changes.into_iter().chain(hosts);
         Self { changes: futures::stream::select_all(changes).boxed(), began: Instant::now() }
     }
 
-    /// Resolves when anything has changed, or soon if the last round left something undone.
+    /// Resolves when anything has changed, or soon if the last round left something undone. A record whose rig is
+    /// not on this host is never done, since no change of that rig arrives here.
     async fn next(&mut self, is_done: bool) {
         // With thousands of records, changes are gathered for as long as a round takes.
         if let spent @ SLOW_ROUND.. = self.began.elapsed().as_millis() {

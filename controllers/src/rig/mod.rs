@@ -17,14 +17,16 @@ use futures::{Stream, StreamExt};
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
 use kube::{ResourceExt, Result};
-use rigs_crds::{Phase, Rig, opening_token};
+use rigs_crds::{Phase, Rig, RigStatus, opening_token};
 use rigs_driver::Step;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
+pub use self::ending::{Ending, of as ending_of};
 pub use self::events::DomainEvent;
 pub use self::plan::{Move, Situation, Surroundings, plan};
-use crate::mirror::{self, Mirror};
+pub use self::status::without_machine;
+use crate::mirror::{self, Mirror, Record};
 use crate::records::{Records, is_deleted};
 use crate::{Context, id_of, phase_of};
 
@@ -43,6 +45,15 @@ pub async fn run(
     let machines =
         mirror::stream(context.driver.changes()).map(|(_, it)| ObjectRef::new(&it.name).within(&it.workspace));
     let reconcile = async |rig: Arc<Rig>, context: Arc<Context>| {
+        // It was given to an earlier host of this name. The leader fails it, and only then may it be cleared away.
+        if !context.owns(&rig) && !phase_of(&rig).is_final() {
+            return Ok(Action::await_change());
+        }
+        // The watch is about to bring the version after it. Acting on this one would only cost a write that fails.
+        if context.superseded.lock().unwrap().remove(&id_of(&*rig)).is_some_and(|it| Some(it) == rig.resource_version())
+        {
+            return Ok(Action::requeue(QUICK_STEP));
+        }
         let started = Instant::now();
         let outcome = reconcile(&context, Rig::clone(&rig), plan).await;
         context.metrics.reconciled(started.elapsed());
@@ -86,14 +97,10 @@ pub async fn reconcile(
                 if let Some(egress) = context.egress.get().filter(|_| status.phase == Phase::Ready) {
                     status.egress = egress.report(&rig).await.or(status.egress);
                 }
-                for event in events::between(&rig, &status, surroundings.last_agent.as_deref()) {
-                    records.publish(&rig, &event).await?;
-                }
-                let before = phase_of(&rig);
-                rig = records.write_status(&rig, &status).await?;
-                if before != status.phase {
-                    let (workspace, name, phase) = (rig.namespace(), rig.name_any(), status.phase);
-                    tracing::info!(workspace, rig = name, %id, %phase, detail = status.message, "phase changed");
+                let opening = rig.resource_version().filter(|_| phase_of(&rig) == Phase::Provisioning);
+                rig = record(records, &rig, &status, surroundings.last_agent.as_deref()).await?;
+                if let Some(version) = opening.filter(|_| context.fleet.is_some() && status.phase == Phase::Ready) {
+                    context.superseded.lock().unwrap().insert(id.clone(), version);
                 }
                 if status.phase != Phase::Provisioning {
                     metrics.opened(&id, status.phase == Phase::Ready);
@@ -112,7 +119,12 @@ pub async fn reconcile(
                 };
                 match memory {
                     Some(memory) => {
-                        surroundings.shortage = ledger.admit(&**driver, &records.host().await?, &id, memory, step).err()
+                        let host = match &context.fleet {
+                            // So that a host that is cut off can still wake its rigs.
+                            Some(fleet) => fleet.mirrors.hosts.spec_of(&context.host_name),
+                            None => records.host().await?,
+                        };
+                        surroundings.shortage = ledger.admit(&**driver, &host, &id, memory, step).err()
                     }
                     None => driver.submit(&id, step),
                 }
@@ -121,6 +133,18 @@ pub async fn reconcile(
         }
     }
     Ok(Some(Duration::from_secs(1)))
+}
+
+pub async fn record(records: &impl Records, rig: &Rig, status: &RigStatus, last_agent: Option<&str>) -> Result<Rig> {
+    for event in events::between(rig, status, last_agent) {
+        records.publish(rig, &event).await?;
+    }
+    let written = records.write_status(rig, status).await?;
+    if phase_of(rig) != status.phase {
+        let (workspace, id, phase) = (rig.namespace(), id_of(rig), status.phase);
+        tracing::info!(workspace, rig = rig.name_any(), %id, %phase, detail = status.message, "phase changed");
+    }
+    Ok(written)
 }
 
 async fn look_around(context: &Context<impl Records>, rig: &Rig) -> Result<Surroundings> {
@@ -136,22 +160,35 @@ async fn look_around(context: &Context<impl Records>, rig: &Rig) -> Result<Surro
         seen.workspace_gone = records.workspace_is_gone(&workspace).await?;
         return Ok(seen);
     }
-    if let Some((name, uid)) = opening_token(rig) {
+    // A cluster is asked only if a mirror raises a doubt, so a rig at rest costs it nothing, and needs nothing of it.
+    let mirrors = context.fleet.as_ref().map(|fleet| &fleet.mirrors);
+    if let Some((name, uid)) = opening_token(rig)
+        && !mirrors.is_some_and(|mirrors| vouches_for(&mirrors.tokens, rig, name, uid))
+    {
         seen.workspace_gone = records.token_uid(&workspace, name).await?.is_none_or(|now| now != uid);
     }
     seen.untethered = context.tethers.has_let_go_of(rig);
     if let Some(name) = &rig.spec.conversation {
-        let first_use = rig.status.as_ref().is_none_or(|status| status.conversation_uid.is_none());
-        seen.conversation = records.conversation(&workspace, name, first_use).await?;
+        seen.conversation = match (rig.status.as_ref().and_then(|status| status.conversation_uid.clone()), mirrors) {
+            (Some(uid), Some(mirrors)) if vouches_for(&mirrors.conversations, rig, name, &uid) => Some(uid),
+            (known, _) => records.conversation(&workspace, name, known.is_none()).await?,
+        };
     }
     if phase == Phase::Provisioning {
         seen.allow_emulation = records.host().await?.allow_emulation();
         if context.driver.observe(&id_of(rig)).is_none() {
             seen.image = records.image(rig).await?;
+            if context.fleet.is_some() {
+                context.copies.provide(&mut seen.image, rig, &context.driver, seen.allow_emulation);
+            }
         }
         if let Some(name) = &rig.spec.from_snapshot {
             seen.snapshot = records.snapshot(&workspace, name).await?;
         }
     }
     Ok(seen)
+}
+
+fn vouches_for<K: Record>(records: &Mirror<K>, rig: &Rig, name: &str, uid: &str) -> bool {
+    records.beside(rig, name).is_some_and(|it| !is_deleted(&*it) && it.meta().uid.as_deref() == Some(uid))
 }

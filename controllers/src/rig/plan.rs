@@ -29,6 +29,7 @@ pub struct Situation<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Surroundings {
+    /// Empty for a rig that has not been placed.
     pub host: String,
     pub allow_emulation: bool,
     pub shutting_down: bool,
@@ -153,7 +154,8 @@ fn start(situation: &Situation) -> Need {
     let image = match surroundings.image.readiness(rig) {
         Readiness::Ready(id) => id,
         Readiness::Waiting(Progress { step: why, .. }) | Readiness::Failed(why) => {
-            return Need::Patience(why, LONGEST_REST);
+            // No record tells of a copy's progress.
+            return Need::Patience(why, if surroundings.image.copy.is_some() { RETRY } else { LONGEST_REST });
         }
     };
     Need::Step(Step::Start(Box::new(Blueprint {

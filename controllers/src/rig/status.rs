@@ -34,7 +34,7 @@ fn base(situation: &Situation) -> RigStatus {
     let recorded = rig.status.clone().unwrap_or_default();
     RigStatus {
         id: Some(id_of(rig).to_string()),
-        host: Some(surroundings.host.clone()),
+        host: Some(surroundings.host.clone()).filter(|host| !host.is_empty()),
         conversation_uid: recorded.conversation_uid.clone().or(surroundings.conversation.clone()),
         image: surroundings.image.name.clone().or(recorded.image.clone()),
         observed_generation: rig.metadata.generation,
@@ -121,6 +121,12 @@ pub fn closing(situation: &Situation, Ending { reason, message }: Ending) -> Rig
         RigStatus { phase: Phase::Closing, close_reason: Some(reason), message, expires_at, ..base(situation) },
         false,
     )
+}
+
+/// The end of a rig that no host has, in one step.
+pub fn without_machine(situation: &Situation, ending: Ending) -> RigStatus {
+    let closing = rigs_crds::Rig { status: Some(closing(situation, ending)), ..situation.rig.clone() };
+    ended(&Situation { rig: &closing, ..*situation })
 }
 
 /// Once the machine is gone.

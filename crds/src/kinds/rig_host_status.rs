@@ -17,8 +17,24 @@ pub struct RigHostStatus {
     pub confinement: Option<String>,
     /// The surfaces that the host can open.
     pub surfaces: Vec<Surface>,
+    /// In a fleet, where the other hosts reach it.
+    pub peer: Option<Peer>,
+    /// In a fleet, the memory budget less what templates take.
+    pub capacity_bytes: Option<u64>,
+    /// In a fleet, roughly how much of that no rig holds.
+    pub free_bytes: Option<u64>,
+    /// In a fleet, the ids of the custom images that it has built.
+    pub images: Vec<String>,
     /// `Ready` says whether the host can open rigs, and if not, why.
     pub conditions: Vec<Condition>,
     /// The `metadata.generation` that this status describes.
     pub observed_generation: Option<i64>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Peer {
+    /// An IP address and a port.
+    pub address: String,
+    /// The SHA-256 of the certificate that it shows, as a server and as a client.
+    pub fingerprint: String,
 }

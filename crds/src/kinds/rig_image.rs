@@ -65,6 +65,8 @@ pub struct RigImageStatus {
     pub digest: Option<String>,
     /// Follows from the digest and the rest of the spec.
     pub id: Option<String>,
+    /// In a fleet, the RigHost that builds it first. Any other builds its own when a rig there needs it.
+    pub host: Option<String>,
     /// The disk space that the built image takes.
     pub size_bytes: Option<u64>,
     /// How far the current step is, in percent, where that is known.

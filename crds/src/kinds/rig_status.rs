@@ -22,6 +22,8 @@ pub struct RigStatus {
     pub id: Option<String>,
     /// The RigHost that runs the machine.
     pub host: Option<String>,
+    /// In a fleet, the uid of that RigHost. Another of the same name is another host.
+    pub host_uid: Option<String>,
     /// The uid of the Conversation that the rig ends with. Another of the same name is another conversation.
     pub conversation_uid: Option<String>,
     /// The RigImage that it boots. The built-in image has none.
@@ -48,6 +50,8 @@ pub struct RigStatus {
     pub worktree: Option<WorktreeStatus>,
     /// The state of the rig's way out.
     pub egress: Option<EgressStatus>,
+    /// In a fleet, the ports on which the guest listens, for the dev domains of other hosts.
+    pub listening_ports: Option<Vec<u16>>,
     /// Ports on which the guest listens, and that are beyond the 16 that are forwarded automatically.
     pub unforwarded_ports: Option<Vec<u16>>,
     /// `Ready` says whether the machine is in the state that the spec asks for, and if not, why.

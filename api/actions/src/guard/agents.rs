@@ -78,6 +78,7 @@ impl Visit {
             ("Rig", None) | (_, Some(_)) => Vec::new(),
             (_, None) => vec![self.rig_named_in(record).await?],
         };
+        rigs.iter().try_for_each(|rig| self.refer_to_host_of(rig))?;
         let mut intent = intent(kind, old, new);
         if self.subject.dry_run {
             intent.classes = &[];
@@ -143,6 +144,7 @@ impl Visit {
                     _ => return None,
                 };
                 let rig = self.rig_named_in(&record).await.ok()?;
+                self.refer_to_host_of(&rig).ok()?;
                 let answer = self.chokepoint.request_access(&self.who, &rig, grant, "", false).await;
                 Some(answer.map_or_else(refuse, |_| {
                     forbidden(format!("a person has granted this to {} already", rig.name_any()))

@@ -4,6 +4,7 @@
 //! the record that would result whatever form the request took; what is then stored is the record that was looked at.
 
 mod agents;
+mod hosts;
 mod vetting;
 
 use axum::Router;
@@ -16,7 +17,7 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use rigs_access::Principal;
 use rigs_access::records::{self, Slice, Verb};
-use rigs_crds::{Kind, Rig, RigApproval};
+use rigs_crds::{HOST_ANNOTATION, Kind, Rig, RigApproval};
 use rigs_records::{ApiError, Subject};
 use serde_json::{Value, json};
 
@@ -78,12 +79,19 @@ async fn guard(chokepoint: Chokepoint, request: Request, next: Next) -> Outcome 
     match (verb, records::slice(&visit.who, visit.subject.kind)) {
         (Verb::Get, Some(_)) => drop(visit.current().await?),
         (Verb::List, Some(slice)) => visit.narrow_to(&slice),
-        (Verb::Create, _) if is_vetted => return visit.create(read(body).await?).await,
+        (Verb::Create, _) if is_vetted || visit.listens_on().is_some() => return visit.create(read(body).await?).await,
         (Verb::Update, _) if is_vetted => return visit.update(read(body).await?).await,
         (Verb::Delete, Some(_)) => return visit.delete(read(body).await?).await,
         _ => {}
     }
-    Ok(visit.next.run(Request::from_parts(visit.head, body)).await)
+    let response = visit.next.run(Request::from_parts(visit.head, body)).await;
+    // Actions go by the tokens and policies that this host has seen, and the next one may follow at once.
+    if let (Some(fleet), Some(workspace)) = (visit.chokepoint.controllers.fleet(), &visit.subject.workspace)
+        && !matches!(verb, Verb::Get | Verb::List)
+    {
+        fleet.catch_up(visit.subject.kind, workspace).await;
+    }
+    Ok(response)
 }
 
 async fn read(body: Body) -> Outcome<Bytes> {
@@ -164,9 +172,11 @@ impl Visit {
 
     async fn create(&self, body: Bytes) -> Outcome {
         let (rehearsal, mut record) = self.rehearse(&body).await?;
+        self.refer_new_rig(&record).await.map_err(refuse)?;
         let permit = self.permit(None, Some(&record)).await.map_err(refuse)?;
         let _turn = self.chokepoint.creating.lock().await;
         self.vet_new(&mut record).await.map_err(refuse)?;
+        self.listens_on().inspect(|host| record["metadata"]["annotations"][HOST_ANNOTATION] = json!(host));
         let spent = self.use_permit(permit).await.map_err(refuse)?;
         let response = self.store(Method::POST, &record, &rehearsal).await;
         self.record_creation(spent.filter(|_| response.status().is_success())).await;

@@ -6,20 +6,20 @@ use kube::{Api, Resource, ResourceExt};
 use rigs_access::Principal;
 use rigs_access::limits::{self, AGENT_RECORDS, needs_a_person};
 use rigs_crds::{
-    ApprovalPhase, CONVERSATION_LABEL, DevDomain, EgressAllowlist, PortForward, Rig, RigApproval, RigSnapshot, Share,
-    TETHER_ANNOTATION,
+    ApprovalPhase, CONVERSATION_LABEL, DevDomain, EgressAllowlist, HOST_ANNOTATION, PortForward, Rig, RigApproval,
+    RigSnapshot, Share, TETHER_ANNOTATION,
 };
 use serde_json::{Value, json};
 
-use super::{Visit, typed};
+use super::{Visit, hosts, typed};
 use crate::Chokepoint;
 use crate::chokepoint::check_live;
 use crate::refusal::{Code, Refusal};
 use crate::target::Named;
 
-/// The annotations that `apply` and `run` write. An agent may write no others.
-const CLIENT_ANNOTATIONS: [&str; 3] =
-    ["kubectl.kubernetes.io/last-applied-configuration", "rigs.dev/source", TETHER_ANNOTATION];
+/// The annotations that `apply`, `run` and `fork` write. An agent may write no others.
+const CLIENT_ANNOTATIONS: [&str; 4] =
+    ["kubectl.kubernetes.io/last-applied-configuration", "rigs.dev/source", TETHER_ANNOTATION, HOST_ANNOTATION];
 
 fn denied(why: String) -> Refusal {
     Code::Denied.because(why)
@@ -45,7 +45,8 @@ fn check_agents_metadata(old: &Value, new: &Value, may_have_owner: bool) -> Resu
 impl Chokepoint {
     /// Marks who opens it, whatever it claims, and holds it to the limits.
     pub(crate) async fn vet_new_rig(&self, who: &Principal, workspace: &str, rig: &mut Rig) -> Result<(), Refusal> {
-        for (name, value) in who.marks() {
+        let host = self.controllers.fleet().filter(|_| hosts::must_meet_its_host(who, rig)).map(|it| it.host_name());
+        for (name, value) in who.marks().into_iter().chain([(HOST_ANNOTATION, host.map(String::from))]) {
             rig.annotations_mut().remove(name);
             rig.annotations_mut().extend(value.map(|value| (name.to_owned(), value)));
         }
@@ -119,7 +120,8 @@ impl Visit {
             "RigApproval" => {
                 Err(denied("only the daemon makes approvals, when an agent asks for something".to_owned()))
             }
-            _ => self.vet_agents_record(record).await,
+            _ if who.is_agent() => self.vet_agents_record(record).await,
+            _ => Ok(()),
         }
     }
 
@@ -187,13 +189,13 @@ impl Visit {
         if self.subject.kind.name == "RigApproval" {
             return self.vet_answer(&typed(old)?, new);
         }
-        for name in self.who.marks().into_keys() {
+        for name in self.who.marks().into_keys().chain([HOST_ANNOTATION]) {
             match (&old["metadata"]["annotations"][name], &new["metadata"]["annotations"][name]) {
                 (before, after) if before == after => {}
                 (before, Value::Null) => new["metadata"]["annotations"][name] = before.clone(),
                 _ => {
                     return Err(denied(format!(
-                        "the annotation {name} says who opened the rig, and cannot be changed"
+                        "the annotation {name} says who opened the rig, or where, and cannot be changed"
                     )));
                 }
             }
@@ -213,6 +215,7 @@ impl Visit {
             new["spec"] = with_changes(&new["spec"], &rig);
             let changes_commands = (&before.spec.env, &before.spec.services) != (&rig.spec.env, &rig.spec.services);
             if changes_commands && !self.who.is_agent() && !self.who.has_opened(&before) && !self.subject.dry_run {
+                self.refer_to_host_of(&before)?;
                 self.chokepoint.mark(&before)?;
             }
         }

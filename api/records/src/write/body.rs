@@ -11,7 +11,7 @@ use crate::{ApiError, Result, limits, request::Call};
 /// Many clients send all before they read, and would see a broken pipe in place of an early refusal.
 const READ_BEFORE_REFUSING: usize = 8 * limits::RECORD_BYTES;
 
-pub(super) async fn read_record(call: &Call, body: Body) -> Result<Value> {
+pub(crate) async fn read_record(call: &Call, body: Body) -> Result<Value> {
     match call.content_type.as_str() {
         "" | "application/json" => parse(&read(body).await?),
         protobuf::MEDIA_TYPE if call.kind == Kind::namespace() && call.name.is_none() => {

@@ -10,6 +10,7 @@ mod protobuf;
 
 use axum::{body::Body, response::Response};
 pub use body::read as read_body;
+pub(crate) use body::read_record;
 use bytes::Bytes;
 use http::{HeaderValue, Method, StatusCode, header::WARNING};
 pub(crate) use patch::{JSON_PATCH, MERGE_PATCH};
@@ -21,7 +22,7 @@ use self::{admission::Admitted, deletion::DeleteOptions, patch::Patch};
 use crate::{ApiError, Result, error, events, json_response, limits, request::Call};
 
 pub(crate) async fn create(store: &Store, call: Call, body: Body) -> Result<Response> {
-    let Admitted { record, warnings } = admission::admit_new(&call, body::read_record(&call, body).await?)?;
+    let Admitted { record, warnings } = admission::admit_new(&call, read_record(&call, body).await?)?;
     let answer = transact(store, call, move |transaction, call| {
         let name = record["metadata"]["name"].as_str().unwrap_or_default();
         let key = Key::new(call.kind.plural, call.namespace(), name);
@@ -42,7 +43,7 @@ pub(crate) async fn create(store: &Store, call: Call, body: Body) -> Result<Resp
 }
 
 pub(crate) async fn replace(store: &Store, call: Call, body: Body) -> Result<Response> {
-    let record = body::read_record(&call, body).await?;
+    let record = read_record(&call, body).await?;
     update(store, call, Method::PUT, move |_| Ok(record)).await
 }
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use clap::Args;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use rigs_crds::{API_VERSION, Kind, Phase, Rig, RigSnapshot, RigSnapshotSpec, RigSpec};
+use rigs_crds::{API_VERSION, HOST_ANNOTATION, Kind, Phase, Rig, RigSnapshot, RigSnapshotSpec, RigSpec};
 
 use super::{lifecycle, open, random_hex};
 use crate::records::wait::{self, Goal};
@@ -40,6 +40,9 @@ impl Copy {
             RigSpec { from_snapshot: Some(snapshot_name.clone()), state: None, setup: Vec::new(), ..original.spec };
         let mut copy = Rig::new(&name, spec);
         copy.metadata.labels = original.metadata.labels;
+        // In a fleet, its worktree is a folder of the original's host.
+        let host = original.status.and_then(|status| status.host_uid.and(status.host));
+        copy.metadata.annotations = host.map(|host| [(HOST_ANNOTATION.to_owned(), host)].into());
         let Ok(copy) = open::create(session, &copy).await? else {
             bail!("the rig {name} is already open; choose another --name")
         };

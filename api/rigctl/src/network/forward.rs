@@ -42,8 +42,13 @@ impl Forward {
         }
 
         let share = self.lan.then_some(Share::Lan);
-        let wanted =
+        let mut wanted =
             rig.own_forward(PortForwardSpec { port: *port, share, host_port: *host_port, rig: self.rig.clone() });
+        // In a fleet, each host that asks has a forward of its own.
+        let here = session.client.info().await?.host;
+        if rigs_controllers::host_of(&rig).is_some_and(|host| host != here) {
+            wanted.metadata.name = wanted.metadata.name.map(|name| format!("{name}-on-{here}"));
+        }
         let change = |_| json!({"share": share, "hostPort": host_port});
         let status = super::put(session, Kind::of::<PortForward>(), &wanted, change).await?.status.unwrap_or_default();
         remark(&status.conditions).into_iter().for_each(terminal::note);

@@ -134,8 +134,8 @@ impl Get {
 
     fn print_record(&self, format: Format, record: &Value) -> Result<()> {
         terminal::print(match format {
-            Format::Json => serde_json::to_string_pretty(record)? + "\n",
-            Format::Yaml => to_yaml(record)?,
+            Format::Json => serde_json::to_string_pretty(&without_managers(record))? + "\n",
+            Format::Yaml => to_yaml(&without_managers(record))?,
             Format::Name | Format::Wide => {
                 format!("{}\n", terminal::printable(&label(self.target.kind, name_of(record))))
             }
@@ -193,4 +193,17 @@ pub fn cell_text(cell: Value) -> String {
         Value::String(_) | Value::Null => "-".into(),
         other => other.to_string(),
     }
+}
+
+/// A cluster notes who wrote each field. `kubectl` hides that too.
+fn without_managers(record_or_list: &Value) -> Value {
+    let mut shown = record_or_list.clone();
+    let hide = |record: &mut Value| {
+        if let Some(Value::Object(metadata)) = record.get_mut("metadata") {
+            metadata.retain(|name, _| name != "managedFields");
+        }
+    };
+    hide(&mut shown);
+    shown.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().for_each(hide);
+    shown
 }

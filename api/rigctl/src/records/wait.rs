@@ -5,7 +5,7 @@ use std::str::FromStr;
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use http::StatusCode;
-use rigs_client::{Client, Collection, Event, Query, Watch};
+use rigs_client::{Client, Collection, Error, Event, Query, Watch};
 use rigs_crds::{FAILED, Kind, Phase, READY, Rig, Span};
 use serde_json::Value;
 
@@ -179,8 +179,9 @@ impl Follower {
         let next = match watch.next::<Value>().await {
             Ok(Event::Applied(next)) => Some(next),
             Ok(Event::Deleted(_)) => None,
-            // The record has not changed for longer than the history reaches, so go on from the present.
-            Err(error) if error.status() == Some(StatusCode::GONE) => {
+            // The record has not changed for longer than the history reaches, or a cluster has ended the watch, as
+            // it does after a while. So go on from the present.
+            Err(error) if error.status() == Some(StatusCode::GONE) || matches!(error, Error::Connection(_)) => {
                 let list: Value = self.records.list(&Query::named(name)).await?;
                 *watch = self.records.watch(&after(&list)).await?;
                 list["items"].get(0).cloned()
