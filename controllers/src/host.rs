@@ -8,8 +8,8 @@ use rigs_crds::{Backend, READY, RigHost, RigHostStatus, Surface, set_condition};
 use rigs_driver::Capability;
 use tokio::time::timeout;
 
+use crate::Context;
 use crate::mirror::Mirror;
-use crate::{Context, Fleet};
 
 const MEASURE_EVERY: Duration = Duration::from_secs(2);
 
@@ -41,7 +41,7 @@ fn plan(host: &RigHost, capability: &Capability, confinement: Option<String>) ->
 }
 
 /// What placement goes by. Every host hears of each write, so an amount is written only once it has moved notably.
-fn add_offer(status: &mut RigHostStatus, host: &RigHost, context: &Context, fleet: &Fleet) {
+fn add_offer(status: &mut RigHostStatus, host: &RigHost, context: &Context) {
     let (capacity, held) = context.ledger.balance(&*context.driver, &host.spec);
     let is_edited = host.status.as_ref().is_none_or(|it| it.observed_generation != host.metadata.generation);
     let free = capacity.saturating_sub(held);
@@ -49,22 +49,26 @@ fn add_offer(status: &mut RigHostStatus, host: &RigHost, context: &Context, flee
         *recorded = recorded.filter(|old| !is_edited && old.abs_diff(now) <= capacity / 16).or(Some(now));
     }
     status.images = context.driver.images().into_keys().collect();
-    status.surfaces.extend(&fleet.enrolment.phones);
 }
 
 pub async fn run(context: Arc<Context>, hosts: Mirror<RigHost>) {
     let (mut changes, mut findings) = (hosts.changes_of(&context.host_name), context.driver.findings());
-    let fleet = context.fleet.as_deref();
+    let (fleet, mut phones) = (context.fleet.as_deref(), context.phones.subscribe());
     loop {
         let (found, mut rest) = (findings.borrow_and_update().clone(), fleet.map_or(Duration::MAX, |_| MEASURE_EVERY));
         let own = hosts.get(None, &context.host_name).filter(|host| fleet.is_none_or(|fleet| fleet.is(host)));
         if let Some((host, found)) = own.zip(found) {
             let mut status = plan(&host, &found.capability, found.confinement);
-            fleet.inspect(|fleet| add_offer(&mut status, &host, &context, fleet));
+            status.surfaces.extend(phones.borrow_and_update().iter());
+            fleet.inspect(|_| add_offer(&mut status, &host, &context));
             if host.status.as_ref() != Some(&status) && context.records.set_host_status(&host, &status).await.is_err() {
                 rest = Duration::from_secs(1);
             }
         }
-        tokio::select! { _ = timeout(rest, changes.next()) => {}, Ok(()) = findings.changed() => {} }
+        tokio::select! {
+            _ = timeout(rest, changes.next()) => {}
+            Ok(()) = findings.changed() => {}
+            Ok(()) = phones.changed() => {}
+        }
     }
 }

@@ -43,9 +43,9 @@ use std::time::{Duration, SystemTime};
 
 use futures::StreamExt;
 use kube::{Client, Resource, ResourceExt};
-use rigs_crds::{Phase, Rig, RigHost};
+use rigs_crds::{Phase, Rig, RigHost, Surface};
 use rigs_driver::{Driver, Id};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use crate::budget::Ledger;
@@ -72,6 +72,7 @@ struct Context<R = Cluster> {
     copies: image::Copies,
     /// In a fleet: of each rig that has just become ready, the version before that.
     superseded: Mutex<HashMap<Id, String>>,
+    phones: watch::Sender<Vec<Surface>>,
     ledger: Ledger,
     metrics: Metrics,
     tethers: Arc<Tethers>,
@@ -93,6 +94,7 @@ impl<R> Context<R> {
             fleet: None,
             copies: image::Copies::default(),
             superseded: Mutex::default(),
+            phones: watch::Sender::default(),
             ledger: Ledger::new(rigs_platform::host::memory_bytes()),
             metrics: Metrics::new(),
             shutting_down: AtomicBool::new(false),
@@ -235,7 +237,7 @@ impl Controllers {
     }
 
     /// Of a rig that was live a moment ago.
-    pub fn surface_of(&self, workspace: &str, name: &str) -> Option<rigs_crds::Surface> {
+    pub fn surface_of(&self, workspace: &str, name: &str) -> Option<Surface> {
         self.rigs.get(Some(workspace), name).filter(|rig| !phase_of(rig).is_final()).map(|rig| rig.spec.surface)
     }
 
@@ -248,6 +250,11 @@ impl Controllers {
 
     pub fn host_name(&self) -> &str {
         &self.context.host_name
+    }
+
+    /// Those of Android and iOS that this host has the tools for.
+    pub fn offer_phones(&self, surfaces: Vec<Surface>) {
+        self.context.phones.send_replace(surfaces);
     }
 
     pub fn allows_emulation(&self) -> bool {

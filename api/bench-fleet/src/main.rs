@@ -43,7 +43,7 @@ async fn fake_host(cluster: &Cluster, number: usize, home: &std::path::Path) -> 
         rigs_fleet::cluster::client(rigs_fleet::cluster::config(&cluster.kubeconfig()).await.unwrap()).unwrap();
     let name = format!("fake-{number}");
     let peer = Peer { address: String::new(), fingerprint: name.clone() };
-    let enrolment = Enrolment { name, peer, phones: Vec::new(), allow_emulation: false, lease: Enrolment::USUAL_LEASE };
+    let enrolment = Enrolment { name, peer, allow_emulation: false, lease: Enrolment::USUAL_LEASE };
     let (fleet, driver) = (Fleet::join(client, enrolment).await.unwrap(), Arc::new(Fake::default()));
     (driver.clone(), Controllers::start_in(&fleet, driver, home))
 }

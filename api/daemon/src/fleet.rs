@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use kube::Client;
 use rigs_client::Home;
 use rigs_controllers::{Enrolment, Fleet};
-use rigs_crds::{LOCAL_HOST, Peer, Span, Surface, is_name};
+use rigs_crds::{LOCAL_HOST, Peer, Span, is_name};
 use rigs_driver::stored;
 use rigs_fleet::{Identity, Peers, cluster};
 use serde::{Deserialize, Serialize};
@@ -80,13 +80,9 @@ pub(crate) async fn join(
     let (listener, address) = listen(now.peer_listen, &config).await?;
     let (certificate, key) = tls::self_signed(home, "peer")?;
     let identity = Identity::new(&certificate, &key).context("cannot use peer.crt and peer.key")?;
-    let mut phones = Vec::new();
-    for surface in [Surface::Android, Surface::Ios] {
-        phones.extend(rigs_mobile::readiness(surface).await.ok().map(|_| surface));
-    }
     let peer = Peer { address: address.to_string(), fingerprint: identity.fingerprint.clone() };
     let (server, client) = (config.cluster_url.clone(), cluster::client(config)?);
-    let fleet = Fleet::join(client.clone(), Enrolment { name, peer, phones, allow_emulation, lease }).await;
+    let fleet = Fleet::join(client.clone(), Enrolment { name, peer, allow_emulation, lease }).await;
     let fleet = fleet.with_context(|| format!("cannot join the cluster at {server}"))?;
     stored::write(&file, FORMAT, &Membership { kubeconfig: Some(kubeconfig), ..now })?;
     tracing::info!(host = fleet.host_name(), %server, %address, "joined the fleet");

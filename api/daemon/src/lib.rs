@@ -18,7 +18,7 @@ use rigs_actions::{Chokepoint, guard};
 use rigs_audit::Audit;
 use rigs_client::Home;
 use rigs_controllers::Controllers;
-use rigs_crds::LOCAL_HOST;
+use rigs_crds::{LOCAL_HOST, Surface};
 use rigs_driver::Driver;
 use rigs_mobile::{Phones, WithPhones};
 use rigs_qemu::Qemu;
@@ -71,6 +71,7 @@ async fn wire(options: Options) -> Result<Infallible> {
         }
     };
     let controllers = Arc::new(controllers);
+    tokio::spawn(look_for_phones(controllers.clone()));
     let audit = Audit::open(&home.data.join("audit.db"))?;
     let hash_key = files::secret(&home.data.join("hash.key"))?;
     let chokepoint =
@@ -103,4 +104,13 @@ async fn wire(options: Options) -> Result<Infallible> {
     }
     driver.shut_down().await;
     ownership.exit()
+}
+
+/// Their tools can take seconds to answer, which no command should wait for.
+async fn look_for_phones(controllers: Arc<Controllers>) {
+    let mut surfaces = Vec::new();
+    for surface in [Surface::Android, Surface::Ios] {
+        surfaces.extend(rigs_mobile::readiness(surface).await.ok().map(|_| surface));
+    }
+    controllers.offer_phones(surfaces);
 }

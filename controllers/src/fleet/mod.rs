@@ -25,7 +25,7 @@ use std::time::Duration;
 use kube::api::ListParams;
 use kube::runtime::watcher;
 use kube::{Api, Client, Resource, ResourceExt};
-use rigs_crds::{Conversation, Kind, Peer, Rig, RigHost, RigPolicy, RigSpec, RigToken, Surface, made_on};
+use rigs_crds::{Conversation, Kind, Peer, Rig, RigHost, RigPolicy, RigSpec, RigToken, made_on};
 use rigs_driver::Id;
 use rigs_ports::Door;
 use tokio::sync::watch;
@@ -46,8 +46,6 @@ const CATCH_UP: Duration = Duration::from_secs(2);
 pub struct Enrolment {
     pub name: String,
     pub peer: Peer,
-    /// Those of Android and iOS that this host has the tools for.
-    pub phones: Vec<Surface>,
     pub allow_emulation: bool,
     /// How long this host may be silent before it counts as lost, and before another leads in its place.
     pub lease: Duration,

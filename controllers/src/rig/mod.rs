@@ -17,7 +17,7 @@ use futures::{Stream, StreamExt};
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
 use kube::{ResourceExt, Result};
-use rigs_crds::{Phase, Rig, RigStatus, opening_token};
+use rigs_crds::{EgressStatus, Phase, Rig, RigStatus, opening_token};
 use rigs_driver::Step;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
@@ -95,7 +95,10 @@ pub async fn reconcile(
             }
             Move::Record(mut status) => {
                 if let Some(egress) = context.egress.get().filter(|_| status.phase == Phase::Ready) {
-                    status.egress = egress.report(&rig).await.or(status.egress);
+                    // Refusals are the egress loop's to write: it takes those in the status to have had their event.
+                    let refused = status.egress.as_ref().map(|it| it.refused.clone()).unwrap_or_default();
+                    status.egress =
+                        egress.report(&rig).await.map(|it| EgressStatus { refused, ..it }).or(status.egress);
                 }
                 let opening = rig.resource_version().filter(|_| phase_of(&rig) == Phase::Provisioning);
                 rig = record(records, &rig, &status, surroundings.last_agent.as_deref()).await?;

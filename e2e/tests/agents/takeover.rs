@@ -20,8 +20,17 @@ fn while_a_person_holds_control_others_can_only_observe() {
         assert_ne!(ann.act("dev", action)["error"]["code"], "controlHeld");
     }
     for command in ["exec dev -- true", "close dev", "delete rig dev", "park dev", "delete conversation bot"] {
-        assert_mentions(&bot.rigctl(command).stderr, &["ann holds control"]);
+        for other in [&bot, &bob] {
+            assert_mentions(&other.rigctl(command).stderr, &["ann holds control"]);
+        }
     }
+    let service = r#"patch rig dev -p {"spec":{"services":[{"name":"x","command":"true"}]}}"#;
+    assert_mentions(&bob.rigctl(service).fails_with(1), &["ann holds control"]);
+    bob.api().delete(&rigs_e2e::api::collection("default", "rigs")).expect(403);
+    ann.rigctl("extend dev 1m").ok();
+    let rows = audit_rows(&home, "dev");
+    let last = rows[rows.len() - 2..].iter().map(|row| json!([row["principal"], row["action"], row["outcome"]]));
+    assert!(last.eq([json!(["bob", "change", "controlHeld"]), json!(["ann", "change", "ok"])]), "{rows:?}");
     let mut namesake = Mcp::start(&mut home.command(&["mcp", "--agent", "ann", "--conversation", "bot"]));
     namesake.call("terminal_use", json!({"action": "exec", "command": "true", "rig": "dev"})).unwrap_err();
     for command in ["take dev", "release dev"] {

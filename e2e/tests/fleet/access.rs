@@ -41,6 +41,8 @@ pub fn an_agent_is_held_to_its_role_by_the_owning_host_at_no_cost_to_the_cluster
     other.rigctl("take bot-terminal").ok();
     assert_mentions(&bot(other, "close bot-terminal").run().fails_with(1), &["admin holds control"]);
     assert_mentions(&owner.rigctl("audit bot-terminal").ok(), &["request_access", "controlHeld"]);
+    other.rigctl("extend bot-terminal 1m").ok();
+    assert_mentions(&owner.rigctl("audit bot-terminal").ok(), &["change"]);
     other.rigctl("release bot-terminal").ok();
     owner.apply(&record("RigPolicy", "frozen", json!({"readOnly": true})).to_string()).ok();
     assert_mentions(&bot(other, "exec bot-terminal -- true").run().fails_with(125), &["readOnly"]);

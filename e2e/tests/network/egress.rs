@@ -148,6 +148,11 @@ fn a_refusal_is_in_the_result_the_status_and_the_events() {
         home.rigctl("stop --keep").ok();
         home.sh("dev", "curl -s https://a.example").fails_with(7);
         eventually("the count goes on", || (home.status("dev")["egress"]["refused"][0]["count"] == 4).then_some(()));
+
+        // The report of this one is held back for a second, in which the Rig loop writes the status too.
+        home.sh("dev", "curl -s https://b.example").fails_with(7);
+        home.rigctl("extend dev 1m").ok();
+        eventually("it has its event", || home.rigctl("events dev").ok().contains("b.example").then_some(()));
     });
 }
 

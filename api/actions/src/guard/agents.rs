@@ -30,7 +30,7 @@ pub struct Spent {
     _leaves: Vec<OwnedRwLockReadGuard<()>>,
 }
 
-fn intent(kind: &str, old: Option<&Value>, new: Option<&Value>) -> Intent {
+pub(super) fn intent(kind: &str, old: Option<&Value>, new: Option<&Value>) -> Intent {
     let [before, after] = [old, new].map(|record| record.map_or(&Value::Null, |record| &record["spec"]));
     let mut changes = after.as_object().cloned().unwrap_or_default();
     changes.retain(|name, value| before[name] != *value);
@@ -58,23 +58,23 @@ fn intent(kind: &str, old: Option<&Value>, new: Option<&Value>) -> Intent {
 }
 
 impl Visit {
+    /// A Rig itself, or the live rigs of a Conversation.
+    pub(super) async fn rigs_behind(&self, record: &Value) -> Result<Vec<Rig>, Refusal> {
+        if self.subject.kind.name == "Rig" {
+            return Ok(vec![typed(record)?]);
+        }
+        let name = record["metadata"]["name"].as_str().unwrap_or_default();
+        let members = kube::api::ListParams::default().fields(&format!("spec.conversation={name}"));
+        let members = self.chokepoint.rigs(self.workspace()).list(&members).await?;
+        Ok(members.into_iter().filter(|rig| check_live(rig).is_ok()).collect())
+    }
+
     /// `None` where there is nothing to clear: for a person, and for a dry run.
     pub(super) async fn permit(&self, old: Option<&Value>, new: Option<&Value>) -> Result<Option<Permit>, Refusal> {
         let Some(record) = old.or(new).filter(|_| self.who.is_agent()) else { return Ok(None) };
         let (Self { chokepoint, who, .. }, kind) = (self, self.subject.kind.name);
         let rigs = match (kind, old) {
-            ("Rig", Some(old)) => vec![typed(old)?],
-            ("Conversation", _) => {
-                let members = kube::api::ListParams::default()
-                    .fields(&format!("spec.conversation={}", who.conversation.as_deref().unwrap_or_default()));
-                chokepoint
-                    .rigs(self.workspace())
-                    .list(&members)
-                    .await?
-                    .into_iter()
-                    .filter(|rig| check_live(rig).is_ok())
-                    .collect()
-            }
+            ("Rig" | "Conversation", Some(old)) => self.rigs_behind(old).await?,
             ("Rig", None) | (_, Some(_)) => Vec::new(),
             (_, None) => vec![self.rig_named_in(record).await?],
         };

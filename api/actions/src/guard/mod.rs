@@ -5,6 +5,7 @@
 
 mod agents;
 mod hosts;
+mod people;
 mod vetting;
 
 use axum::Router;
@@ -17,7 +18,7 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use rigs_access::Principal;
 use rigs_access::records::{self, Slice, Verb};
-use rigs_crds::{HOST_ANNOTATION, Kind, Rig, RigApproval};
+use rigs_crds::{HOST_ANNOTATION, Kind, Rig, RigApproval, Role};
 use rigs_records::{ApiError, Subject};
 use serde_json::{Value, json};
 
@@ -82,6 +83,11 @@ async fn guard(chokepoint: Chokepoint, request: Request, next: Next) -> Outcome 
         (Verb::Create, _) if is_vetted || visit.listens_on().is_some() => return visit.create(read(body).await?).await,
         (Verb::Update, _) if is_vetted => return visit.update(read(body).await?).await,
         (Verb::Delete, Some(_)) => return visit.delete(read(body).await?).await,
+        (Verb::Delete, None) if visit.is_about_rigs() => return visit.delete_as_person(read(body).await?).await,
+        // Each of them has a control lock to ask.
+        (Verb::DeleteAll, _) if visit.is_about_rigs() && visit.who.role != Role::Admin => {
+            return Err(forbidden("only an admin deletes these all at once; delete them by name".to_owned()));
+        }
         _ => {}
     }
     let response = visit.next.run(Request::from_parts(visit.head, body)).await;
@@ -196,7 +202,8 @@ impl Visit {
             permitted.take_if(|(earlier, _)| *earlier != change);
             if permitted.is_none() {
                 let permit = self.permit(Some(&old), Some(&new)).await.map_err(refuse)?;
-                permitted = Some((change, self.use_permit(permit).await.map_err(refuse)?));
+                let leaves = self.admit_person(&old, Some(&new)).await.map_err(refuse)?;
+                permitted = Some((change, (self.use_permit(permit).await.map_err(refuse)?, leaves)));
             }
             match self.store(Method::PUT, &new, &rehearsal).await {
                 response if response.status() == StatusCode::CONFLICT => {}
@@ -204,6 +211,15 @@ impl Visit {
             }
         }
         Err(refuse(ApiError::new(StatusCode::CONFLICT, "Conflict", "the record keeps changing; try again")))
+    }
+
+    async fn delete_as_person(mut self, body: Bytes) -> Outcome {
+        // Where there is a body, Kubernetes takes the options from that alone.
+        if !body.is_empty() {
+            self.subject.dry_run = serde_json::from_slice(&body).is_ok_and(|options| asks_for_dry_run(&options));
+        }
+        let _leaves = self.admit_person(&self.current().await?, None).await.map_err(refuse)?;
+        Ok(self.next.run(Request::from_parts(self.head, body.into())).await)
     }
 
     /// Only an agent's comes here. It cannot leave dependents behind, which would free them of their rig.
@@ -217,12 +233,16 @@ impl Visit {
                 "that is another record of the same name",
             )));
         }
-        self.subject.dry_run |= options["dryRun"].as_array().is_some_and(|modes| !modes.is_empty());
+        self.subject.dry_run |= asks_for_dry_run(&options);
         let permit = self.permit(Some(&old), None).await.map_err(refuse)?;
         let _spent = self.use_permit(permit).await.map_err(refuse)?;
         let options = json!({"preconditions": {"uid": uid}, "dryRun": self.subject.dry_run.then_some(["All"])});
         Ok(self.send(Method::DELETE, Some(&options), |head| with_query(head, Vec::clear)).await)
     }
+}
+
+fn asks_for_dry_run(options: &Value) -> bool {
+    options["dryRun"].as_array().is_some_and(|modes| !modes.is_empty())
 }
 
 fn typed<T: serde::de::DeserializeOwned>(record: &Value) -> Result<T, Refusal> {
