@@ -51,6 +51,8 @@ pub fn serve(options: Options) -> Result<Infallible> {
 async fn wire(options: Options) -> Result<Infallible> {
     let home = &options.home;
     let ownership = Ownership::take(home).await?;
+    // A command reads it as soon as the socket is there.
+    let owner_token = files::secret(&home.admin_token_file())?;
     // Before any forward is made, so that no guest gets the port, and with it the page's origin.
     let listeners = Listeners::bind(home, options.listen).await?;
     let _hidden_from_guests = rigs_gate::OwnPort::new(listeners.address.port());
@@ -80,7 +82,7 @@ async fn wire(options: Options) -> Result<Infallible> {
     let door = chokepoint.clone();
     driver.connect_broker(Arc::new(move |id, owner, calls| Box::pin(door.clone().serve_broker(id, owner, calls))));
 
-    let tokens = Tokens::new(client, controllers.fleet().cloned(), &files::secret(&home.admin_token_file())?);
+    let tokens = Tokens::new(client, controllers.fleet().cloned(), &owner_token);
     let mut control = Control::new(&listeners, controllers.clone())?;
     let records = rate_limit::limited(guard::guarded(records, chokepoint.clone()), options.request_rate);
     let mut of_rigs = records.merge(auth::require_role(rigs_actions::router(chokepoint)));

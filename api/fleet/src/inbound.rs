@@ -18,11 +18,12 @@ use hyper_util::service::TowerToHyperService;
 use rigs_access::Principal;
 use rigs_controllers::{Controllers, Fleet};
 use rigs_records::ApiError;
+use tokio::io::{self, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream, copy_buf, duplex, sink, split};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::peers::{HANDSHAKE_TIMEOUT, tune};
+use crate::peers::{BUFFER, HANDSHAKE_TIMEOUT, tune};
 use crate::{PRINCIPAL_HEADER, Peers, doors, tls};
 
 /// `routes` expect a [`Principal`], and check its role.
@@ -64,7 +65,26 @@ async fn serve_connection(stream: TcpStream, acceptor: TlsAcceptor, fleet: Arc<F
             answer.await
         }
     });
-    Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).with_upgrades().await?)
+    let (pipe, pumped) = duplex(BUFFER);
+    tokio::spawn(pump(stream, pumped));
+    Ok(http1::Builder::new().serve_connection(TokioIo::new(pipe), service).with_upgrades().await?)
+}
+
+/// Routes write to an upgraded connection and drop it, as one may a Unix socket. TLS would keep their last bytes in its
+/// buffer, and a close with input unread would reset the connection. So this flushes, and reads on to the end.
+async fn pump(stream: impl AsyncRead + AsyncWrite, pipe: DuplexStream) -> io::Result<()> {
+    let ((from_peer, mut to_peer), (from_route, mut to_route)) = (split(stream), split(pipe));
+    let inward = async {
+        let mut from_peer = BufReader::with_capacity(BUFFER, from_peer);
+        let _ = copy_buf(&mut from_peer, &mut to_route).await;
+        to_route.shutdown().await?;
+        copy_buf(&mut from_peer, &mut sink()).await
+    };
+    let outward = async {
+        copy_buf(&mut BufReader::with_capacity(BUFFER, from_route), &mut to_peer).await?;
+        to_peer.shutdown().await
+    };
+    tokio::try_join!(inward, outward).map(drop)
 }
 
 fn principal(headers: &HeaderMap, entry: String) -> Option<Principal> {

@@ -31,7 +31,7 @@ use crate::{Identity, PRINCIPAL_HEADER};
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// For each host.
 const MAX_IDLE: usize = 8;
-const BUFFER: usize = 64 << 10;
+pub const BUFFER: usize = 64 << 10;
 
 pub struct Peers {
     pub(crate) fleet: Arc<Fleet>,

@@ -24,9 +24,9 @@ fn while_a_person_holds_control_others_can_only_observe() {
             assert_mentions(&other.rigctl(command).stderr, &["ann holds control"]);
         }
     }
+    bob.api().delete(&rigs_e2e::api::collection("default", "rigs")).expect(423);
     let service = r#"patch rig dev -p {"spec":{"services":[{"name":"x","command":"true"}]}}"#;
     assert_mentions(&bob.rigctl(service).fails_with(1), &["ann holds control"]);
-    bob.api().delete(&rigs_e2e::api::collection("default", "rigs")).expect(403);
     ann.rigctl("extend dev 1m").ok();
     let rows = audit_rows(&home, "dev");
     let last = rows[rows.len() - 2..].iter().map(|row| json!([row["principal"], row["action"], row["outcome"]]));

@@ -11,6 +11,9 @@ pub fn commands_work_through_a_host_that_does_not_own_the_rig(fleet: &mut Fleet)
     let [a, b, c] = &fleet.hosts;
     let text = "many bytes\n".repeat(100_000);
     assert!(a.command(&["exec", "-i", "on-b", "--", "tee", "file"]).run_with_input(&text).ok() == text);
+    // A reader that starts late leaves every buffer on the way full when the command ends.
+    let late = r#""$RIGCTL" exec on-b -- head -c 8000000 /dev/zero | (sleep 1; wc -c)"#;
+    assert_eq!(a.program("sh").args(["-c", late]).run().ok(), "8000000\n");
     a.sh("on-b", "exit 7").fails_with(7);
     a.rigctl("cp on-b:file on-c:copy").ok();
     a.rigctl("cp on-c:copy back").ok();

@@ -18,7 +18,7 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use rigs_access::Principal;
 use rigs_access::records::{self, Slice, Verb};
-use rigs_crds::{HOST_ANNOTATION, Kind, Rig, RigApproval, Role};
+use rigs_crds::{HOST_ANNOTATION, Kind, Rig, RigApproval};
 use rigs_records::{ApiError, Subject};
 use serde_json::{Value, json};
 
@@ -83,10 +83,8 @@ async fn guard(chokepoint: Chokepoint, request: Request, next: Next) -> Outcome 
         (Verb::Create, _) if is_vetted || visit.listens_on().is_some() => return visit.create(read(body).await?).await,
         (Verb::Update, _) if is_vetted => return visit.update(read(body).await?).await,
         (Verb::Delete, Some(_)) => return visit.delete(read(body).await?).await,
-        (Verb::Delete, None) if visit.is_about_rigs() => return visit.delete_as_person(read(body).await?).await,
-        // Each of them has a control lock to ask.
-        (Verb::DeleteAll, _) if visit.is_about_rigs() && visit.who.role != Role::Admin => {
-            return Err(forbidden("only an admin deletes these all at once; delete them by name".to_owned()));
+        (Verb::Delete | Verb::DeleteAll, None) if visit.is_about_rigs() => {
+            return visit.delete_as_person(read(body).await?).await;
         }
         _ => {}
     }
@@ -218,7 +216,15 @@ impl Visit {
         if !body.is_empty() {
             self.subject.dry_run = serde_json::from_slice(&body).is_ok_and(|options| asks_for_dry_run(&options));
         }
-        let _leaves = self.admit_person(&self.current().await?, None).await.map_err(refuse)?;
+        let as_json = |head: &mut Parts| drop(head.headers.insert(ACCEPT, JSON));
+        let doomed = match self.subject.name {
+            Some(_) => vec![self.current().await?],
+            None => typed(&record_in(self.send(Method::GET, None, as_json).await).await?.1["items"]).map_err(refuse)?,
+        };
+        let mut _leaves = Vec::new();
+        for record in &doomed {
+            _leaves.extend(self.admit_person(record, None).await.map_err(refuse)?);
+        }
         Ok(self.next.run(Request::from_parts(self.head, body.into())).await)
     }
 
