@@ -48,8 +48,11 @@ test: lint
 	cargo build --workspace --all-targets --locked
 	printf '%s\n' computer terminal 'browser --engine '{webkit,chromium,firefox} | \
 	    RIG_CACHE=$${RIG_CACHE:-target/test-cache} xargs -P 2 -L 1 target/debug/rigctl image build
+	@# The check for macOS uses the time that the tests spend waiting.
 	@# A job in the background inherits an ignored SIGINT, and some tests send one.
-	env --default-signal=INT target/tools/conda/bin/cargo-nextest nextest run --workspace --locked
+	nice -n 19 $(MAKE) check-macos >target/check-macos.log 2>&1 & \
+	    env --default-signal=INT target/tools/conda/bin/cargo-nextest nextest run --workspace --locked; tests=$$?; \
+	    wait $$! || { cat target/check-macos.log; exit 1; }; tail -1 target/check-macos.log; exit $$tests
 
 ## Runs clippy for Apple silicon, from Linux.
 check-macos:
@@ -77,6 +80,7 @@ bench: build
 	target/release/bench-desktop
 	target/release/bench-android
 	target/release/bench-ui
+	cargo run --release --locked --package bench-fleet
 
 ## Thirty minutes of mixed work with random kills, and then a check that nothing has leaked.
 soak: build

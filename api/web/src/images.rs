@@ -11,7 +11,6 @@ use axum::extract::{Path, Query, State};
 use futures::TryStreamExt;
 use http::StatusCode;
 use rigs_client::Client;
-use rigs_crds::{Kind, LOCAL_HOST, RigHost};
 use rigs_images::{Cache, Progress, Report, recipe};
 use rigs_records::ApiError;
 use serde::Deserialize;
@@ -69,12 +68,7 @@ pub async fn build(State(web): State<Web>, Path(name): Path<String>) -> Result<S
 
 /// Without mmdebstrap, an image is built in a machine.
 async fn allows_emulation(web: &Web) -> bool {
-    let Ok(client) = Client::connect(&web.home).await else { return false };
-    client
-        .records(Kind::of::<RigHost>(), None)
-        .get::<RigHost>(LOCAL_HOST)
-        .await
-        .is_ok_and(|host| host.spec.allow_emulation())
+    async { Client::connect(&web.home).await?.info().await }.await.is_ok_and(|host| host.allow_emulation)
 }
 
 #[derive(Deserialize)]
@@ -97,7 +91,7 @@ pub async fn import(
         tokio::io::copy_buf(&mut bytes, &mut upload).await.context("cannot save the upload")?;
         tokio::io::AsyncSeekExt::rewind(&mut upload).await?;
         let flags = [("workspace", Some(workspace)), ("name", name), ("sha256", sha256)];
-        let mut command = tokio::process::Command::new(std::env::current_exe()?);
+        let mut command = tokio::process::Command::new(rigs_platform::host::own_program()?);
         command.args(["image", "import", "/dev/stdin"]).stdin(upload.into_std().await).env_remove("RIG_TOKEN");
         command.args(flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))));
         let output = command.kill_on_drop(true).output().await?;
