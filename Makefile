@@ -71,7 +71,7 @@ bench: build
 	@scripts/install-node.sh e2e/peers
 	@scripts/install-node.sh e2e/node
 	@e2e/install-tools.sh
-	cargo build --release --locked --package rigs-e2e
+	cargo build --release --locked --package rigs-e2e --package bench-fleet
 	target/release/bench-machines
 	target/release/bench-images
 	target/release/bench-network
@@ -80,7 +80,7 @@ bench: build
 	target/release/bench-desktop
 	target/release/bench-android
 	target/release/bench-ui
-	cargo run --release --locked --package bench-fleet
+	target/release/bench-fleet
 
 ## Thirty minutes of mixed work with random kills, and then a check that nothing has leaked.
 soak: build

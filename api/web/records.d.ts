@@ -29,6 +29,7 @@ type Rig = Stored<
   {
     surface: Surface;
     engine?: string;
+    image?: string;
     conversation?: string;
     state?: string;
     display?: { width: number; height: number };

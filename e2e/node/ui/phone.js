@@ -6,6 +6,12 @@ import { eventually, placeOf, rigctl, show } from "./harness.js";
 const wasCalled = (pattern) => eventually(pattern, async () => pattern.test(await readFile("calls", "utf8")));
 
 export const phoneChecks = {
+  async "WebDriverAgent is installed from the settings"(page) {
+    await page.getByRole("link", { name: "Settings" }).click();
+    await page.button("Build webdriveragent").click();
+    await page.getByRole("listitem").filter({ hasText: "WebDriverAgent, for iOS ready" }).waitFor();
+  },
+
   async "a phone is letterboxed, says that it is not isolated, and takes taps in points"(page) {
     await rigctl("open", "ios", "--name", "phone");
     const pane = await show(page, "phone");

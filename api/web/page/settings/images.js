@@ -7,12 +7,16 @@ import { ask, showDialog, tell } from "../core/overlays.js";
 import { remarkOf, remove, useRecords } from "../core/records.js";
 import { Field, Progress, fieldsOf, html } from "../core/widgets.js";
 import { edit, showEditor } from "../editor.js";
+import { phaseOf } from "../rigs/operations.js";
 
 /** @typedef {{name: string, canBuild: boolean, bytes: number | null, step: string | null, percent: number | null, failure: string | null}} Built */
 
 const AGENT = "webdriveragent";
 const IMAGE =
   "apiVersion: rigs.dev/v1alpha1\nkind: RigImage\nmetadata:\n  name: node22\nspec:\n  from: node:22\n  packages: [ripgrep]\n";
+
+/** The built-in one that it needs. @param {Rig} rig */
+const imageOf = ({ spec }) => (spec.surface === "browser" ? (spec.engine ?? "chromium") : spec.surface === "ios" ? AGENT : spec.surface);
 
 /** @param {{workspace: string, close: () => void}} _ */
 function ImportForm({ workspace, close }) {
@@ -53,8 +57,12 @@ export function BuiltInImages({ workspace }) {
     const timer = setTimeout(load, images.some((it) => it.step) ? 500 : 5000);
     return () => clearTimeout(timer);
   }, [images]);
-  const row = (/** @type {Built} */ { name, canBuild, step, percent, failure, ...image }) => {
+  const starting = useRecords("rigs")?.filter((it) => phaseOf(it) === "provisioning" && !it.spec.image) ?? [];
+  const row = (/** @type {Built} */ { name, canBuild, failure, ...image }) => {
     const isMissing = image.bytes === null;
+    // A build that a rig has started reports to that rig.
+    const waiting = isMissing ? starting.find((it) => imageOf(it) === name)?.status : undefined;
+    const [step, percent] = image.step ? [image.step, image.percent] : [waiting?.message, waiting?.progress];
     const state = !canBuild
       ? "needs a Mac with Xcode"
       : isMissing
