@@ -102,7 +102,12 @@ async function list(page) {
     await writeFile("rigs.json", JSON.stringify(Array.from({ length: count - made }, () => rig(made++))));
     await page.goto("about:blank");
     await rigctl("apply", "-f", "rigs.json", "--wait");
-    const untilRows = (rows) => page.waitForFunction((it) => document.querySelectorAll(".row").length === it, rows);
+    const untilRows = (rows) =>
+      page.waitForFunction(
+        (it) => document.querySelector(".row") && document.querySelector("nav input").placeholder.includes(` ${it} `),
+        rows,
+      );
+    const untilFiltered = () => page.waitForFunction(() => document.querySelector(".rows h3").textContent === "c7");
     const [loads, changes, filters] = [[], [], []];
     for (let run = 0; run < 10; run++) {
       loads.push(
@@ -116,14 +121,7 @@ async function list(page) {
       const again = { ...doomed, status: undefined, metadata: { name: metadata.name } };
       const create = (it) => import("/ui/core/records.js").then(({ create }) => create("rigs", "default", it));
       changes.push(await timed(() => page.evaluate(create, again).then(() => untilRows(count))));
-      filters.push(
-        await timed(() =>
-          page
-            .getByLabel("Filter the rigs")
-            .fill("c7 ")
-            .then(() => untilRows(count / 50)),
-        ),
-      );
+      filters.push(await timed(() => page.getByLabel("Filter the rigs").fill("c7").then(untilFiltered)));
     }
     report(`${count} rigs: load the page`, spread(loads));
     report(`${count} rigs: create one, until it is listed`, spread(changes));

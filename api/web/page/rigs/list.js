@@ -3,7 +3,7 @@
 import { useMemo, useState } from "preact/hooks";
 import { lastWorkspace, person } from "../core/api.js";
 import { now, remembered, useCell } from "../core/cell.js";
-import { bytes, timeLeft, words } from "../core/format.js";
+import { bytes, count, timeLeft, words } from "../core/format.js";
 import { useRecords } from "../core/records.js";
 import { SETTINGS, address, pathOf } from "../core/router.js";
 import { Icon, html } from "../core/widgets.js";
@@ -12,6 +12,8 @@ import { showOpenForm } from "./open.js";
 import { driverOf, isLive, phaseOf } from "./operations.js";
 
 const EXAMPLE = "apiVersion: rigs.dev/v1alpha1\nkind: Rig\nmetadata:\n  name: dev\nspec:\n  surface: terminal\n";
+/** Rows are drawn so many at a time, as the list is scrolled. */
+const PAGE = 100;
 const showsClosed = remembered("showsClosed", false);
 
 /** @param {Rig} rig */
@@ -22,7 +24,7 @@ export function factsOf(rig) {
   return [expiresAt && timeLeft(expiresAt), bytes(residentBytes)].filter(Boolean).join(" · ");
 }
 
-/** Of thousands, only those that have changed are drawn again. @param {{rig: Rig, isCurrent: boolean, facts: string}} _ */
+/** Only those that have changed are drawn again. @param {{rig: Rig, isCurrent: boolean, facts: string}} _ */
 function Row({ rig, isCurrent, facts }) {
   const draw = () =>
     html`<a class="row" href=${pathOf(rig)} aria-current=${isCurrent && "page"}>
@@ -36,9 +38,7 @@ function Row({ rig, isCurrent, facts }) {
 
 /** @param {{rigs: Rig[], current: string}} _ */
 function Workspace({ rigs, current }) {
-  const conversations = [...Map.groupBy(rigs, (rig) => rig.spec.conversation ?? "")].sort(([one], [other]) =>
-    one.localeCompare(other),
-  );
+  const conversations = [...Map.groupBy(rigs, (rig) => rig.spec.conversation ?? "")];
   const row = (/** @type {Rig} */ rig) =>
     html`<${Row} key=${rig.metadata.uid} rig=${rig} isCurrent=${pathOf(rig) === current} facts=${factsOf(rig)} />`;
   return conversations.map(
@@ -49,9 +49,16 @@ function Workspace({ rigs, current }) {
   );
 }
 
+/** By workspace, then by conversation, and otherwise as they are. @param {Rig[]} rigs */
+function inOrder(rigs) {
+  const groups = Map.groupBy(rigs, (rig) => `${rig.metadata.namespace} ${rig.spec.conversation ?? ""}`);
+  return [...groups.keys()].sort().flatMap((name) => groups.get(name) ?? []);
+}
+
 export function Sidebar() {
   const [rigs, current, withClosed] = [useRecords("rigs"), useCell(address), useCell(showsClosed)];
   const [filter, setFilter] = useState("");
+  const [drawn, setDrawn] = useState(PAGE);
   useCell(now);
   const isClosed = (/** @type {Rig} */ rig) => phaseOf(rig) === "closed";
   const matches = (/** @type {Rig} */ rig) =>
@@ -59,9 +66,9 @@ export function Sidebar() {
   const shown = (rigs ?? []).filter((rig) =>
     filter ? matches(rig) : withClosed || !isClosed(rig) || pathOf(rig) === current,
   );
-  const workspaces = [...Map.groupBy(shown, (rig) => rig.metadata.namespace)].sort(([one], [other]) =>
-    one.localeCompare(other),
-  );
+  const workspaces = [...Map.groupBy(inOrder(shown).slice(0, drawn), (rig) => rig.metadata.namespace)];
+  const drawMore = (/** @type {{target: HTMLElement}} */ { target }) =>
+    target.scrollTop + 2 * target.clientHeight > target.scrollHeight && setDrawn(Math.min(drawn, shown.length) + PAGE);
   const closed = rigs?.filter(isClosed).length ?? 0;
   return html`<nav aria-label="Rigs">
     <header>
@@ -70,11 +77,11 @@ export function Sidebar() {
     </header>
     <input
       type="search"
-      placeholder="Filter"
+      placeholder="Filter ${count(rigs?.length ?? 0, "rig")}"
       aria-label="Filter the rigs"
       onInput=${(/** @type {{target: HTMLInputElement}} */ { target }) => setFilter(target.value.trim().toLowerCase())}
     />
-    <div class="rows">
+    <div class="rows" onScroll=${drawMore}>
       ${workspaces.map(
         ([name, members]) =>
           html`<section key=${name}>

@@ -16,7 +16,8 @@ const IMAGE =
   "apiVersion: rigs.dev/v1alpha1\nkind: RigImage\nmetadata:\n  name: node22\nspec:\n  from: node:22\n  packages: [ripgrep]\n";
 
 /** The built-in one that it needs. @param {Rig} rig */
-const imageOf = ({ spec }) => (spec.surface === "browser" ? (spec.engine ?? "chromium") : spec.surface === "ios" ? AGENT : spec.surface);
+const imageOf = ({ spec }) =>
+  spec.surface === "browser" ? (spec.engine ?? "chromium") : spec.surface === "ios" ? AGENT : spec.surface;
 
 /** @param {{workspace: string, close: () => void}} _ */
 function ImportForm({ workspace, close }) {
