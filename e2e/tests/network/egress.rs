@@ -16,6 +16,9 @@ host = sys.argv[1]
 def tcp(*to): s.create_connection(to, 20)
 def datagram(kind, protocol, to, data):
     it = s.socket(s.AF_INET, kind, protocol); it.settimeout(20); it.connect(to); it.send(data); return it.recv(512)
+def ping():
+    # A raw socket may be handed the gate's refusal as a packet, before it is told of the error.
+    if datagram(s.SOCK_RAW, 1, (host, 0), b"\x08\0\xf7\xff\0\0\0\0")[20] == 3: raise OSError
 for name, attempt in {
     "another name": lambda: tcp("other.test", 80),
     "another port": lambda: tcp("api.test", 8080),
@@ -23,7 +26,7 @@ for name, attempt in {
     "DNS over TCP": lambda: tcp(host, 53),
     "IPv6": lambda: tcp("2001:db8::1", 80),
     "UDP": lambda: datagram(s.SOCK_DGRAM, 0, ("api.test", 80), b"secret"),
-    "ICMP": lambda: datagram(s.SOCK_RAW, 1, (host, 0), b"\x08\0\xf7\xff\0\0\0\0"),
+    "ICMP": ping,
 }.items():
     try: attempt(); print(name, "got through")
     except TimeoutError: print(name, "timed out")
