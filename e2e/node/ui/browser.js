@@ -65,7 +65,8 @@ export const browserChecks = {
 
     await page.evaluate("navigator.clipboard.writeText('pasted 🙂')");
     await page.getByLabel("Keys for web").press("Control+v");
-    await untilTrue("field.value === 'pasted 🙂'");
+    await page.keyboard.type("!");
+    await untilTrue("field.value === 'pasted 🙂!'");
     await page.evaluate(async () => {
       const canvas = new OffscreenCanvas(7, 5);
       canvas.getContext("2d");

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFile, writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { hearTone } from "./browser.js";
-import { act, auditOf, drop, eventually, placeOf, rigctl, sh, show } from "./harness.js";
+import { act, drop, eventually, placeOf, rigctl, sh, show } from "./harness.js";
 
 const TONE =
   "import math, struct, sys\nsys.stdout.buffer.write(b''.join(struct.pack('<h', int(9000 * math.sin(i * math.tau / 100))) for i in range(100)) * 441 * 600)";
@@ -31,24 +31,18 @@ export const desktopChecks = {
     const pane = await show(page, "desk");
     const [left, top] = await launch("mousepad");
     await page.mouse.click(...(await placeOf(pane, [left + 200, top + 200])));
-    await page.keyboard.type("Grüße 日");
-    await page.evaluate("navigator.clipboard.writeText(', pasted')");
+    await page.evaluate("navigator.clipboard.writeText('Pasted, ')");
     await page.keyboard.press("Control+v");
-    await page.keyboard.type("!");
-    await eventually(
-      "all has arrived",
-      async () =>
-        (await auditOf("desk")).at(-1).action === "type" &&
-        (await auditOf("desk")).some((row) => row.action === "clipboard_write"),
-    );
-    await act("desk", { action: "screenshot" });
-    await page.keyboard.press("Control+a");
-    await page.keyboard.press("Control+c");
-    await eventually("it has crossed", async () =>
-      (await page.evaluate("navigator.clipboard.readText()")).startsWith("Grüße"),
-    );
-    // The program fetches a paste when it gets round to it.
-    assert.match(await page.evaluate("navigator.clipboard.readText()"), /^Grüße 日(, pasted!|!, pasted)$/);
+    // An X program fetches a paste when it gets round to it.
+    await eventually("it has been pasted", async () => (await act("desk", { action: "windows" })).text.includes("*"));
+    await page.keyboard.type("grüße 日");
+    await eventually("it has crossed", async () => {
+      await act("desk", { action: "clipboard_write", text: "old" });
+      await page.keyboard.press("Control+a");
+      await page.keyboard.press("Control+c");
+      await act("desk", { action: "wait", duration: 1.5 });
+      return (await page.evaluate("navigator.clipboard.readText()")) === "Pasted, grüße 日";
+    });
   },
 
   async "a dropped file is on the desktop's clipboard, and comes out only as a download"(page) {

@@ -64,7 +64,7 @@ export const recordChecks = {
 
   async "the settings show the host, and change its budget, the policy and the person's consent"(page) {
     await page.goto(`${page.origin}/settings/server/rigs`);
-    await page.getByRole("listitem").filter({ hasText: "terminal ready" }).waitFor();
+    await page.getByRole("listitem").filter({ hasText: "terminal ready ·" }).waitFor();
     await page.button("Close dev").waitFor();
     await page.getByLabel("Memory budget").fill("9Gi");
     await page.button("Save").click();
