@@ -163,7 +163,8 @@ const BENCHES = {
 };
 
 const chromium = await launch();
-const page = await logIn(chromium);
+// Waiting for an expression takes eval, which the page forbids.
+const page = await logIn(chromium, {}, { bypassCSP: true });
 await page.addInitScript(instrument);
 for (const name of process.argv.slice(2)) {
   await page.reload();

@@ -40,11 +40,13 @@ export async function launch() {
 }
 
 /** `page.complaints` gathers what its scripts throw, what its content policy blocks, and requests to other origins. */
-export async function logIn(browser, env = {}) {
+export async function logIn(browser, env = {}, options = {}) {
   const link = (await attempt(["ui", "--print"], env)).stdout;
   const origin = new URL(link).origin;
   const permissions = ["clipboard-read", "clipboard-write"];
-  const page = await (await browser.newContext({ viewport: { width: 1440, height: 860 }, permissions })).newPage();
+  const page = await (
+    await browser.newContext({ viewport: { width: 1440, height: 860 }, permissions, ...options })
+  ).newPage();
   const complaints = [];
   page.setDefaultTimeout(PATIENCE);
   page.on(
