@@ -53,7 +53,7 @@ pub async fn explained<T>(outcome: Result<T, Error>, lease: &Lease) -> Result<T,
     }
 }
 
-pub fn refusal_for(error: Error) -> Refusal {
+fn refusal_for(error: Error) -> Refusal {
     let code = match error.fault {
         Fault::Invalid => Code::InvalidAction,
         Fault::Denied => Code::Denied,

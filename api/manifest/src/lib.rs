@@ -14,7 +14,7 @@ pub use diff::declared_yaml;
 pub use document::{Document, SERVER_METADATA};
 pub use merge::{LAST_APPLIED, SOURCE, merge_patch};
 pub use source::{Manifests, Source};
-pub use step::{Action, Step};
+pub use step::{Action, Step, phase_of};
 
 /// The stated limits on manifests.
 pub mod limits {

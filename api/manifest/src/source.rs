@@ -149,7 +149,7 @@ impl Manifests {
         // A rig's set-up starts within milliseconds, and needs its rules and its image by then.
         let is_needed = |kind: &Kind| ["EgressAllowlist", "RigImage", "RigPolicy"].contains(&kind.name);
         let first_rig = documents.iter().position(|it| it.kind == Kind::of::<Rig>()).unwrap_or(documents.len());
-        documents[first_rig..].sort_by_key(|it| (it.kind != Kind::namespace(), !is_needed(it.kind)));
+        documents[first_rig..].sort_by_key(|it| !is_needed(it.kind));
         if faults.is_empty() { Ok(self) } else { Err(Faults(faults)) }
     }
 

@@ -74,7 +74,7 @@ fn has_failed_to_build(record: &Value) -> bool {
         && <rigs_crds::RigImage as serde::Deserialize>::deserialize(record).is_ok_and(|it| it.failure().is_some())
 }
 
-fn phase_of(rig: &Value) -> Option<Phase> {
+pub fn phase_of(rig: &Value) -> Option<Phase> {
     rig["status"]["phase"].as_str()?.parse().ok()
 }
 

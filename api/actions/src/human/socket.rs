@@ -96,7 +96,7 @@ impl Viewer {
     }
 
     pub async fn refuse(&self, refusal: &Refusal) {
-        self.tell(json!({"refused": {"code": refusal.code.describe().0, "message": refusal.for_a_person()}})).await;
+        self.tell(json!({"refused": described(refusal)})).await;
     }
 
     /// Cancel safe.
@@ -117,6 +117,10 @@ impl Viewer {
     fn give_back(&self) {
         self.credit.add_permits(usize::from(self.credit.available_permits() < self.window));
     }
+}
+
+pub fn described(refusal: &Refusal) -> Value {
+    json!({"code": refusal.code.describe().0, "message": refusal.for_a_person()})
 }
 
 /// An open view keeps its person's control from lapsing, even if they took it later.

@@ -154,7 +154,7 @@ impl View {
                 Wish::Input(sent) => self.follow(&sent, &mut pressed).await,
                 Wish::Copy(sent) => self.copy(&sent, &mut pressed).await,
             };
-            let refused = |it: Refusal| json!({"error": {"code": it.code.describe().0, "message": it.for_a_person()}});
+            let refused = |it: Refusal| json!({"error": socket::described(&it)});
             self.viewer.tell(json!({"done": answer.map_or_else(refused, |()| json!({}))})).await;
         }
         Ok(())

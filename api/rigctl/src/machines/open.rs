@@ -165,7 +165,8 @@ pub async fn create(session: &Session, rig: &Rig) -> Result<Result<Rig, String>>
             created => return Ok(Ok(created?)),
         }
         let Some(old) = rigs.find::<Value>(&name).await? else { continue };
-        let Some(phase) = wait::phase_of(&old).filter(|phase| phase.is_final() || *phase == Phase::Closing) else {
+        let Some(phase) = rigs_manifest::phase_of(&old).filter(|phase| phase.is_final() || *phase == Phase::Closing)
+        else {
             return Ok(Err(name));
         };
         terminal::note(format_args!("replacing the record of the {phase} rig {name}"));

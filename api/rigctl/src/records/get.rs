@@ -105,7 +105,7 @@ impl Get {
         if let (Some(name), false) = (&self.name, self.watch) {
             let record = session.get(kind, name).await?;
             if let Some(format) = self.output.filter(|format| *format != Format::Wide) {
-                return self.print_record(format, &record);
+                return self.print_record(format, record);
             }
         }
         match self.output {
@@ -120,24 +120,24 @@ impl Get {
             loop {
                 let (Event::Applied(record) | Event::Deleted(record)) = watch.next().await?;
                 terminal::print(if format == Format::Yaml { "---\n" } else { "" })?;
-                self.print_record(format, &record)?;
+                self.print_record(format, record)?;
             }
         }
         let items: Vec<Value> = records.items(&query).await?;
         if format == Format::Name {
-            return items.iter().try_for_each(|record| self.print_record(format, record));
+            return items.into_iter().try_for_each(|record| self.print_record(format, record));
         }
         let mut list = json!({"apiVersion": "v1", "kind": "List"});
         list["items"] = items.into();
-        self.print_record(format, &list)
+        self.print_record(format, list)
     }
 
-    fn print_record(&self, format: Format, record: &Value) -> Result<()> {
+    fn print_record(&self, format: Format, record: Value) -> Result<()> {
         terminal::print(match format {
             Format::Json => serde_json::to_string_pretty(&without_managers(record))? + "\n",
             Format::Yaml => to_yaml(&without_managers(record))?,
             Format::Name | Format::Wide => {
-                format!("{}\n", terminal::printable(&label(self.target.kind, name_of(record))))
+                format!("{}\n", terminal::printable(&label(self.target.kind, name_of(&record))))
             }
         })
     }
@@ -196,14 +196,13 @@ pub fn cell_text(cell: Value) -> String {
 }
 
 /// A cluster notes who wrote each field. `kubectl` hides that too.
-fn without_managers(record_or_list: &Value) -> Value {
-    let mut shown = record_or_list.clone();
+fn without_managers(mut record_or_list: Value) -> Value {
     let hide = |record: &mut Value| {
         if let Some(Value::Object(metadata)) = record.get_mut("metadata") {
             metadata.retain(|name, _| name != "managedFields");
         }
     };
-    hide(&mut shown);
-    shown.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().for_each(hide);
-    shown
+    hide(&mut record_or_list);
+    record_or_list.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().for_each(hide);
+    record_or_list
 }

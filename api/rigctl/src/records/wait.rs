@@ -7,6 +7,7 @@ use clap::Args;
 use http::StatusCode;
 use rigs_client::{Client, Collection, Error, Event, Query, Watch};
 use rigs_crds::{FAILED, Kind, Phase, READY, Rig, Span};
+use rigs_manifest::phase_of;
 use serde_json::Value;
 
 use super::target::{Target, label};
@@ -109,10 +110,6 @@ impl Goal {
             }
         }
     }
-}
-
-pub fn phase_of(rig: &Value) -> Option<Phase> {
-    rig["status"]["phase"].as_str()?.parse().ok()
 }
 
 fn ready_condition(record: &Value) -> &Value {
