@@ -115,7 +115,8 @@ impl Chokepoint {
             }
         };
         let mut intent = Intent::of(&action, sent);
-        if let Some(typed) = action.typed() {
+        // Hashes of single characters would spell out a password that is entered one at a time.
+        if let Some(typed) = action.typed().filter(|typed| typed.chars().nth(1).is_some()) {
             let hash = ring::hmac::sign(&self.key, &[b"typed\0", typed.as_bytes()].concat());
             intent.redacted["text"]["hash"] = hex::encode(&hash.as_ref()[..16]).into();
         }

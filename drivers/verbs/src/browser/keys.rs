@@ -104,9 +104,9 @@ pub struct Chord {
 }
 
 impl Chord {
-    /// The character that it types. A password can be entered with these, one at a time.
-    pub fn typed(&self) -> Option<&str> {
-        (self.key.is_character() && self.modifiers.iter().all(|it| it.0.name == "Shift")).then_some(&self.key.name)
+    /// Whether it types a character. A password can be entered with these, one at a time.
+    fn types(&self) -> bool {
+        self.key.is_character() && self.modifiers.iter().all(|it| it.0.name == "Shift")
     }
 }
 
@@ -125,10 +125,7 @@ impl TryFrom<String> for Chord {
 impl Serialize for Chord {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let names: Vec<_> = self.modifiers.iter().map(|it| &*it.0.name).chain([&*self.key.name]).collect();
-        match self.typed() {
-            Some(character) => crate::Typed(character.to_owned()).serialize(serializer),
-            None => names.join("+").serialize(serializer),
-        }
+        crate::redacted::serialize_key(&names.join("+"), self.types(), serializer)
     }
 }
 

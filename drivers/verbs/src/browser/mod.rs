@@ -133,7 +133,6 @@ impl Verbs for Browser {
     fn typed(&self) -> Option<&str> {
         match self {
             Self::Fill { text, .. } | Self::Type { text, .. } | Self::Dialog { text: Some(text), .. } => Some(&text.0),
-            Self::Key { text, .. } => text.typed(),
             _ => None,
         }
     }

@@ -71,11 +71,11 @@ impl Chord {
         names.join("+").try_into().ok()
     }
 
-    /// Itself, if it only types characters. A password can be entered with these, one at a time.
-    pub fn typed(&self) -> Option<&str> {
+    /// Whether it only types characters. A password can be entered with these, one at a time.
+    fn types(&self) -> bool {
         let is_character = |keysym: &u32| !(0xff00..UNICODE).contains(keysym) || (0xffaa..=0xffb9).contains(keysym);
         let mut unshifted = self.keysyms.iter().filter(|keysym| !SHIFTS.contains(keysym)).peekable();
-        (unshifted.peek().is_some() && unshifted.all(is_character)).then_some(&self.text)
+        unshifted.peek().is_some() && unshifted.all(is_character)
     }
 }
 
@@ -95,7 +95,7 @@ impl TryFrom<String> for Chord {
 
 impl Serialize for Chord {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serialize_key(&self.text, self.typed().is_some(), serializer)
+        serialize_key(&self.text, self.types(), serializer)
     }
 }
 

@@ -104,7 +104,6 @@ impl Verbs for Computer {
     fn typed(&self) -> Option<&str> {
         match self {
             Self::Type { text } => Some(&text.0),
-            Self::Key { text } | Self::HoldKey { text, .. } => text.typed(),
             _ => None,
         }
     }

@@ -87,11 +87,10 @@ const ANDROID_KEYS: [(&str, &str); 13] = [
 pub struct AndroidKey(pub String);
 
 impl AndroidKey {
-    /// Itself, unless it is known to type nothing. A password can be entered with these, one at a time.
-    pub fn typed(&self) -> Option<&str> {
+    /// True unless it is known to type nothing. A password can be entered with these, one at a time.
+    fn types(&self) -> bool {
         let name = &self.0["KEYCODE_".len()..];
-        let is_silent = ANDROID_KEYS.iter().any(|(_, it)| *it == name) || name.starts_with("DPAD_");
-        (!is_silent).then_some(&self.0)
+        ANDROID_KEYS.iter().all(|(_, it)| *it != name) && !name.starts_with("DPAD_")
     }
 }
 
@@ -112,7 +111,7 @@ impl TryFrom<String> for AndroidKey {
 
 impl Serialize for AndroidKey {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serialize_key(&self.0, self.typed().is_some(), serializer)
+        serialize_key(&self.0, self.types(), serializer)
     }
 }
 
@@ -142,8 +141,8 @@ pub struct IosKey {
 }
 
 impl IosKey {
-    pub fn typed(&self) -> Option<&str> {
-        (self.key.chars().count() == 1 && self.modifiers & !SHIFT_AND_OPTION == 0).then_some(&self.text)
+    fn types(&self) -> bool {
+        self.key.chars().count() == 1 && self.modifiers & !SHIFT_AND_OPTION == 0
     }
 }
 
@@ -169,6 +168,6 @@ impl TryFrom<String> for IosKey {
 
 impl Serialize for IosKey {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serialize_key(&self.text, self.typed().is_some(), serializer)
+        serialize_key(&self.text, self.types(), serializer)
     }
 }

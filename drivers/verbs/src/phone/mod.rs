@@ -140,7 +140,6 @@ impl Verbs for Android {
     fn typed(&self) -> Option<&str> {
         match self {
             Self::Type { text } => Some(&text.0),
-            Self::Key { text } => text.typed(),
             _ => None,
         }
     }
@@ -162,7 +161,6 @@ impl Verbs for Ios {
     fn typed(&self) -> Option<&str> {
         match self {
             Self::Type { text } => Some(&text.0),
-            Self::Key { text } => text.typed(),
             _ => None,
         }
     }
