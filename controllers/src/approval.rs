@@ -1,4 +1,4 @@
-//! The RigApproval loop: a yes to a host or a domain becomes a record that the rig owns, and old questions go.
+//! The RigApproval loop: a yes to a host or a domain becomes a record that the rig owns, and dead questions go.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,14 +23,24 @@ const KEPT: Duration = Duration::from_secs(24 * 3600);
 const RECHECK: Duration = Duration::from_secs(60);
 const AWAIT_GRANT: Duration = Duration::from_millis(20);
 
-pub async fn run(context: Arc<Context>, approvals: Mirror<RigApproval>) {
-    approvals.controller().run(reconcile, mirror::retry, context).for_each(async |_| {}).await;
+pub async fn run(context: Arc<Context>, approvals: Mirror<RigApproval>, rigs: Mirror<Rig>) {
+    let controller = approvals.controller().reconcile_on(approvals.naming(&rigs, |it| it.spec.rig.as_deref()));
+    controller.run(reconcile, mirror::retry, context).for_each(async |_| {}).await;
+}
+
+/// Whether its rig has ended since it was asked. A question about a closed rig, such as for a fetch, stands.
+async fn is_moot(context: &Context, approval: &RigApproval) -> Result<bool> {
+    let Some(name) = &approval.spec.rig else { return Ok(false) };
+    let Some(rig) = context.records.beside::<Rig>(approval).get_opt(name).await? else { return Ok(true) };
+    let (asked, ended) = (approval.creation_timestamp(), rig.status.as_ref().and_then(|it| it.closed_at.clone()));
+    Ok(asked <= ended || asked < rig.creation_timestamp())
 }
 
 async fn reconcile(approval: Arc<RigApproval>, context: Arc<Context>) -> Result<Action> {
     let (approval, now) = (&*approval, Timestamp::now());
     let left = approval.spec.expires_at.0.duration_since(now);
-    if left.is_negative() && left.unsigned_abs() > KEPT {
+    let is_old = left.is_negative() && left.unsigned_abs() > KEPT;
+    if is_old || (approval.spec.phase(now) == ApprovalPhase::Pending && is_moot(&context, approval).await?) {
         let only_this =
             DeleteParams::default().preconditions(Preconditions { uid: approval.uid(), resource_version: None });
         context.records.beside::<RigApproval>(approval).delete(&approval.name_any(), &only_this).await?;

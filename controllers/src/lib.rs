@@ -137,7 +137,7 @@ fn start_hostless(
     tasks: &mut JoinSet<()>,
 ) {
     let approvals = watches.all(tasks);
-    tasks.spawn(approval::run(context.clone(), approvals));
+    tasks.spawn(approval::run(context.clone(), approvals, rigs.clone()));
     tasks.spawn(plain::run(context.clone(), mirrors.tokens.clone(), |token| token.status.as_ref()));
     tasks.spawn(image::report_on_defaults(context.clone(), mirrors.policies.clone()));
     tasks.spawn(conversation::run(context.clone(), mirrors.conversations.clone(), rigs.clone()));

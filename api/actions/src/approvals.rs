@@ -214,6 +214,7 @@ impl Chokepoint {
         let about = json!([who.name, who.token, who.conversation, rig.and_then(|rig| rig.uid()), exact]).to_string();
         let name = hex::encode(&ring::hmac::sign(&self.key, about.as_bytes()).as_ref()[..6]);
         let (api, give_up) = (self.approvals(question.workspace), Instant::now() + wait);
+        let mut has_waited = false;
         loop {
             let approval = match api.get_opt(&name).await? {
                 Some(old)
@@ -224,6 +225,9 @@ impl Chokepoint {
                     self.put(question, &name, policies).await?
                 }
                 Some(approval) => approval,
+                None if has_waited => {
+                    return Err(Code::ApprovalPending.because("the question was withdrawn; call again to ask anew"));
+                }
                 None => self.put(question, &name, policies).await?,
             };
             let in_force =
@@ -250,6 +254,7 @@ impl Chokepoint {
                 }
                 _ => sleep(POLL).await,
             }
+            has_waited = true;
         }
     }
 

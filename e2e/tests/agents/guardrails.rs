@@ -141,9 +141,12 @@ fn a_refused_host_is_named_can_be_asked_for_and_is_granted_to_that_rig_alone() {
 }
 
 #[test]
-fn an_agents_own_allow_becomes_a_question() {
+fn an_agents_own_allow_becomes_a_question_that_ends_with_its_rig() {
     let home = Home::with_guests();
-    assert_mentions(&Caller::bot(&home).rigctl("allow dev api.example:443").fails_with(1), &["rigctl approve"]);
+    let refusal = Caller::new(&home, "bot --role agent").rigctl("open terminal --name dev --allow api.example:443");
+    assert_mentions(&refusal.fails_with(1), &["rig/dev is open", "rigctl approve"]);
     assert_eq!(pending_approval(&home)["request"], "reach api.example:443");
     assert_eq!(home.rigctl("get egressallowlists -o json").json()["items"], json!([]));
+    home.rigctl("close dev").ok();
+    eventually("it is withdrawn", || (home.rigctl("approvals -o json").json() == json!([])).then_some(()));
 }

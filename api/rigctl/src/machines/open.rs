@@ -139,7 +139,9 @@ impl Open {
         (rig.spec.engine, rig.spec.device, rig.spec.env) = (self.engine, self.device, self.env.into_iter().collect());
         let reuses = rig.metadata.name.is_none() && rig.spec.conversation.is_some() && rig.spec.from_snapshot.is_none();
         let name = if reuses { reuse(&session, rig).await? } else { open(&session, rig).await? };
-        allow::grant(&session, &name, &allowed).await?;
+        allow::grant(&session, &name, &allowed)
+            .await
+            .with_context(|| format!("rig/{name} is open, without --allow"))?;
         terminal::print(format_args!("{name}\n"))
     }
 }
@@ -212,7 +214,10 @@ async fn reuse(session: &Session, mut wanted: Rig) -> Result<String> {
         Some(rig) => check_reuse(rig, &wanted)?,
         None => match create(session, &wanted).await? {
             Ok(created) => created,
-            Err(name) => existing().await?.with_context(|| format!("the rig {name} is in the way; pass --name"))?,
+            Err(name) => {
+                let rig = existing().await?.with_context(|| format!("the rig {name} is in the way; pass --name"))?;
+                check_reuse(rig, &wanted)?
+            }
         },
     };
     match rig.status.as_ref().map(|status| status.phase) {
