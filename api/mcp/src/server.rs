@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
 use http::Request;
 use rigs_client::{Client, Collection, Query, WHOAMI_PATH, WhoAmI, conversation_path, rig_path};
-use rigs_crds::{DEFAULT_WORKSPACE, Engine, Kind, Phase, Rig, Surface};
+use rigs_crds::{DEFAULT_WORKSPACE, Engine, Kind, Phase, Rig, RigSpec, Surface, is_name};
 use rigs_verbs::Verbs;
 use rigs_verbs::browser::Browser;
 use rigs_verbs::computer::Computer;
@@ -156,9 +156,8 @@ impl Agent {
     async fn browse(&self, arguments: &mut Map<String, Value>) -> Result<Vec<ContentBlock>> {
         let engine: Option<Engine> = serde_json::from_value(arguments.remove("engine").unwrap_or_default())
             .map_err(|_| anyhow!("invalidAction: `engine` must be chromium, firefox or webkit"))?;
-        let is_given = |field: &str| arguments.get(field).is_some_and(|value| !value.is_null() && value != "");
-        if engine.is_some() && is_given("rig") {
-            bail!("invalidAction: a rig has one engine for life; give `rig` or `engine`, not both");
+        if engine.is_some() {
+            self.check_named(arguments, "engine", |spec| spec.engine() == engine).await?;
         }
         self.act(seen_in_the_picture(arguments), &format!("browser/actions?engine={}", engine.unwrap_or_default()))
             .await
@@ -166,12 +165,28 @@ impl Agent {
 
     async fn use_phone(&self, arguments: &mut Map<String, Value>, surface: Surface) -> Result<Vec<ContentBlock>> {
         let device = take_name(arguments, "device")?;
-        if device.is_some() && arguments.get("rig").is_some_and(|rig| !rig.is_null() && rig != "") {
-            bail!("invalidAction: a rig has one device for life; give `rig` or `device`, not both");
+        if device.is_some() {
+            self.check_named(arguments, "device", |spec| spec.device == device).await?;
         }
         let query =
             form_urlencoded::Serializer::new(String::new()).extend_pairs(device.map(|it| ("device", it))).finish();
         self.act(seen_in_the_picture(arguments), &format!("{surface}/actions?{query}")).await
+    }
+
+    /// Models often repeat a rig's engine or device beside its name. That is only a fault if the two disagree.
+    async fn check_named(
+        &self,
+        arguments: &Map<String, Value>,
+        field: &str,
+        agrees: impl Fn(&RigSpec) -> bool,
+    ) -> Result<()> {
+        let Some(name) = arguments.get("rig").and_then(Value::as_str).filter(|name| is_name(name)) else {
+            return Ok(());
+        };
+        if self.rigs().find::<Rig>(name).await?.is_some_and(|rig| !agrees(&rig.spec)) {
+            bail!("invalidAction: {name} has another {field}, for life; leave out `rig` or `{field}`");
+        }
+        Ok(())
     }
 
     /// `route` is the conversation's, for when no rig is named.
