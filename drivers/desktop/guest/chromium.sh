@@ -1,3 +1,4 @@
 # shellcheck shell=sh source=drivers/browser/guest/quiet.sh
 . /etc/rigs/quiet.sh
-export CHROMIUM_FLAGS="$CHROMIUM_FLAGS $quiet"
+# Without --test-type, a bar warns of those flags.
+export CHROMIUM_FLAGS="$CHROMIUM_FLAGS $quiet --test-type"
