@@ -1,11 +1,12 @@
 //! Applying one layer: a tar stream of changes, plain or compressed.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, ensure};
-use tar::{Archive, Entry, EntryType};
+use tar::{Archive, Entry, EntryType, Header};
 
+use super::pax::Records;
 use super::{Attributes, Content, Folder, LONGEST_PATH, Node, Tree, names};
 
 const WHITEOUT: &[u8] = b".wh.";
@@ -24,20 +25,21 @@ impl Tree {
             }
             _ => Box::new(layer),
         };
-        let allowance = Cell::new(LONGEST_HEADERS);
-        let mut archive = Archive::new(Rationed(BufReader::with_capacity(1 << 17, stream), &allowance));
+        let headers = RefCell::new(Some(Vec::new()));
+        let mut archive = Archive::new(Recorded(BufReader::with_capacity(1 << 17, stream), &headers));
         self.layer += 1;
         for entry in archive.entries()? {
             let mut entry = entry.context("it is not a tar archive, plain or compressed with gzip or zstd")?;
-            let path = entry.path_bytes().into_owned();
-            allowance.set(u64::MAX);
-            self.take(&path, &mut entry).with_context(|| format!("{:.200}", path.escape_ascii().to_string()))?;
-            allowance.set(LONGEST_HEADERS);
+            let records = Records::among(&headers.take().unwrap_or_default())?;
+            let path = records.get("path").map_or_else(|| entry.path_bytes().into_owned(), Vec::from);
+            let taken = self.take(&path, &records, &mut entry).and_then(|()| skip_content(entry));
+            taken.with_context(|| format!("{:.200}", path.escape_ascii().to_string()))?;
+            headers.replace(Some(Vec::new()));
         }
         Ok(())
     }
 
-    fn take(&mut self, path: &[u8], entry: &mut Entry<impl Read>) -> Result<()> {
+    fn take(&mut self, path: &[u8], records: &Records, entry: &mut Entry<impl Read>) -> Result<()> {
         ensure!(path.len() <= LONGEST_PATH, "its path is too long");
         let (kind, is_slashed, path) = (entry.header().entry_type(), path.ends_with(b"/"), names(path));
         let Some((name, above)) = path.split_last().filter(|_| kind != EntryType::XGlobalHeader) else {
@@ -51,9 +53,10 @@ impl Tree {
             }
             return self.count(0);
         }
-        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+        let target =
+            records.get("linkpath").map_or_else(|| entry.link_name_bytes().unwrap_or_default().into_owned(), Vec::from);
         ensure!(target.len() <= LONGEST_PATH && !target.contains(&0), "no link can have that target");
-        let attributes = attributes(entry)?;
+        let attributes = attributes(entry.header(), records)?;
         self.text += target.len() + attributes.extended.iter().map(|it| 64 + it.0.len() + it.1.len()).sum::<usize>();
         let content = match kind {
             EntryType::Link => return self.hard_link(above, name, &names(&target)),
@@ -90,26 +93,40 @@ impl Tree {
     }
 }
 
-fn attributes(entry: &mut Entry<impl Read>) -> Result<Attributes> {
-    // The other namespaces belong to the building host, or would steer the guest's overlay.
-    let is_kept = |key: &&str| key.starts_with("SCHILY.xattr.user.") || *key == "SCHILY.xattr.security.capability";
-    let records = entry.pax_extensions()?.into_iter().flatten().map_while(Result::ok);
-    let extended = records.filter_map(|it| Some((it.key().ok().filter(is_kept)?.to_owned(), it.value_bytes().into())));
-    let (extended, header) = (extended.collect(), entry.header());
-    // Some writers leave a field empty for zero.
-    let id = |field: io::Result<u64>| u32::try_from(field.unwrap_or(0)).context("its owner's id is too large");
-    let mtime = header.mtime().ok().and_then(|time| time.try_into().ok()).unwrap_or(0);
-    Ok(Attributes { mode: header.mode()? & 0o7777, uid: id(header.uid())?, gid: id(header.gid())?, mtime, extended })
+/// So that it is not taken for the next member's headers.
+fn skip_content(entry: Entry<impl Read>) -> Result<()> {
+    let skipped = io::copy(&mut entry.take(LONGEST_HEADERS), &mut io::sink())?;
+    ensure!(skipped < LONGEST_HEADERS, "it is no file, and has 1 MiB of content");
+    Ok(())
 }
 
-/// Fails once it has given as many bytes as the cell allowed.
-struct Rationed<'a, R>(R, &'a Cell<u64>);
+fn attributes(header: &Header, records: &Records) -> Result<Attributes> {
+    // The other namespaces belong to the building host, or would steer the guest's overlay.
+    let is_kept = |key: &&str| key.starts_with("SCHILY.xattr.user.") || *key == "SCHILY.xattr.security.capability";
+    let extended =
+        records.all().filter_map(|(key, value)| Some((str::from_utf8(key).ok().filter(is_kept)?.into(), value.into())));
+    let id = |key: &str, field: io::Result<u64>| {
+        let recorded = records.get(key).and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+        // Some writers leave a field empty for zero.
+        u32::try_from(recorded.or(field.ok()).unwrap_or(0)).context("its owner's id is too large")
+    };
+    let (uid, gid) = (id("uid", header.uid())?, id("gid", header.gid())?);
+    let mtime = header.mtime().ok().and_then(|time| time.try_into().ok()).unwrap_or(0);
+    Ok(Attributes { mode: header.mode()? & 0o7777, uid, gid, mtime, extended: extended.collect() })
+}
 
-impl<R: Read> Read for Rationed<'_, R> {
+/// Adds what is read to the cell's bytes, while it has any.
+struct Recorded<'a, R>(R, &'a RefCell<Option<Vec<u8>>>);
+
+impl<R: Read> Read for Recorded<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(buffer)?;
-        let left = self.1.get().checked_sub(count as u64);
-        self.1.set(left.ok_or_else(|| io::Error::other("a member's headers are over the limit of 1 MiB"))?);
+        if let Some(headers) = &mut *self.1.borrow_mut() {
+            headers.extend_from_slice(&buffer[..count]);
+            if headers.len() as u64 > LONGEST_HEADERS {
+                return Err(io::Error::other("a member's headers are over the limit of 1 MiB"));
+            }
+        }
         Ok(count)
     }
 }

@@ -2,6 +2,7 @@
 
 mod layer;
 mod output;
+mod pax;
 #[cfg(test)]
 mod tests;
 

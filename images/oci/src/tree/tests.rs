@@ -82,6 +82,26 @@ fn what_no_file_system_could_hold_is_refused_by_name() {
 }
 
 #[test]
+fn newlines_in_a_capability_cost_neither_it_nor_the_records_after_it() {
+    let capability = [0x0200_0001_u32, 0x0a0a, 0, 0, 0].map(u32::to_le_bytes).concat();
+    let mut archive = Builder::new(Vec::new());
+    let records = [("SCHILY.xattr.security.capability", &*capability), ("path", b"server"), ("uid", b"3000000")];
+    archive.append_pax_extensions(records).unwrap();
+    // After a member whose content nobody reads, and which ends in the middle of a block.
+    let members = [&layer(".wh.old=junk")[..1024], &archive.get_ref()[..], &layer("short=1 next=2")[..]].concat();
+
+    let (mut tree, mut flat) = (new_tree(), Vec::new());
+    tree.apply(&members[..]).unwrap();
+    let attributes = |name: &str| &tree.nodes[tree.child(ROOT, name.as_bytes()).expect(name)].attributes;
+    assert_eq!((attributes("server").uid, attributes("server").extended.len()), (3_000_000, 1));
+    assert_eq!((attributes("next").uid, attributes("next").extended.len()), (0, 0));
+
+    tree.write_tar(&mut flat).unwrap();
+    let record = [&b" SCHILY.xattr.security.capability="[..], &capability[..], &b"\n"[..]].concat();
+    assert!(flat.windows(record.len()).any(|bytes| bytes == record));
+}
+
+#[test]
 fn an_endless_header_is_refused_before_it_fills_the_memory() {
     let mut header = Header::new_gnu();
     header.set_entry_type(EntryType::GNULongName);
