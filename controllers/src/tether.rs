@@ -49,7 +49,8 @@ impl Tethers {
 impl Drop for Tether {
     fn drop(&mut self) {
         let Self(tethers, token) = self;
-        tethers.held.send_modify(|held| held.retain(|other| other != token));
+        // Only this one hold: whoever can read a rig's record can hold its token too.
+        tethers.held.send_modify(|held| _ = held.iter().position(|other| other == token).map(|it| held.remove(it)));
         let _ = tethers.released.send(token.clone());
     }
 }
@@ -64,4 +65,20 @@ pub fn released(
         let tethered = rigs.matching(|rig| token(rig) == Some(&released));
         futures::stream::iter(tethered.into_iter().map(|rig| ObjectRef::from_obj(&*rig)))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_second_holder_who_leaves_does_not_close_the_rig() {
+        let ((tethers, _releases), mut rig) = (Tethers::new(), Rig::new("dev", Default::default()));
+        rig.annotations_mut().insert(TETHER_ANNOTATION.to_owned(), "token".to_owned());
+        let opener = tethers.hold("token".to_owned());
+        drop(tethers.hold("token".to_owned()));
+        assert!(!tethers.has_let_go_of(&rig));
+        drop(opener);
+        assert!(tethers.has_let_go_of(&rig));
+    }
 }
