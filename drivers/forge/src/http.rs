@@ -57,8 +57,7 @@ pub async fn send(gate: &Gate, reach: &impl Reach, mut request: Request<Body>) -
         uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 }),
     );
     let authority = uri.port().map_or(name.to_owned(), |port| format!("{name}:{port}"));
-    let agent = if uri.path().contains("/lfs/") { LFS_AGENT } else { AGENT };
-    request.headers_mut().extend([(HOST, authority.try_into()?), (USER_AGENT, agent)]);
+    request.headers_mut().extend([(HOST, authority.try_into()?), (USER_AGENT, agent_for(uri.path()))]);
     *request.uri_mut() = uri.path_and_query().map_or("/", |path| path.as_str()).parse()?;
 
     let route = reach(&host, port)?;
@@ -74,10 +73,29 @@ pub async fn send(gate: &Gate, reach: &impl Reach, mut request: Request<Body>) -
     sender.send_request(request).await.with_context(|| format!("lost the connection to {host}"))
 }
 
+/// A repository or its owner may be named `lfs` too.
+fn agent_for(path: &str) -> HeaderValue {
+    let is_gits = ["/info/refs", "/git-upload-pack", "/git-receive-pack"].iter().any(|end| path.ends_with(end));
+    if path.contains("/lfs/") && !is_gits { LFS_AGENT } else { AGENT }
+}
+
 async fn handshake(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
 ) -> Result<hyper::client::conn::http1::SendRequest<Body>> {
     let (sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
     Ok(sender)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repository_named_lfs_is_still_fetched_as_git() {
+        for path in ["/shop/lfs/info/refs", "/lfs/shop.git/git-upload-pack", "/shop/lfs/git-receive-pack"] {
+            assert_eq!(agent_for(path), AGENT, "{path}");
+        }
+        assert_eq!(agent_for("/shop/web.git/info/lfs/objects/batch"), LFS_AGENT);
+    }
 }
