@@ -4,6 +4,8 @@
 mod http;
 mod server;
 mod stdio;
+#[cfg(test)]
+mod tests;
 mod tools;
 
 pub use http::router;

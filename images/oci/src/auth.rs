@@ -80,3 +80,18 @@ impl Login {
         Ok(Some(format!("Bearer {}", token.context("the registry's token service sent no token")?)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_helper_that_answers_with_nothing_gives_no_login() {
+        let basic = |user: &str, password: &str| {
+            let credential = Ok(UsernamePassword(user.to_owned(), password.to_owned()));
+            Login { credential, server: String::new(), scope: String::new() }.basic()
+        };
+        assert_eq!(basic("", ""), None);
+        assert_eq!(basic("ann", "pw").as_deref(), Some("Basic YW5uOnB3"));
+    }
+}

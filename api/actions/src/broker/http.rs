@@ -61,7 +61,10 @@ pub fn has_same_origin(one: &str, other: &str) -> bool {
 }
 
 /// The forge's answer as the guest may see it. Of a failure that is the status alone.
-pub fn relayed(answer: Response<Incoming>, remote: &Remote) -> Result<Response<Body>, Refusal> {
+pub fn relayed<B>(answer: Response<B>, remote: &Remote) -> Result<Response<Body>, Refusal>
+where
+    B: hyper::body::Body<Data = bytes::Bytes, Error: Into<axum::BoxError>> + Send + 'static,
+{
     match answer.status() {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Code::Denied.because(format!(
             "{} refused the host's credentials ({}); check that git can do this on the host",
@@ -81,6 +84,23 @@ pub fn relayed(answer: Response<Incoming>, remote: &Remote) -> Result<Response<B
 
 pub fn response(status: StatusCode, content_type: &str, body: impl Into<bytes::Bytes>) -> Response<Body> {
     Response::builder().status(status).header(CONTENT_TYPE, content_type).body(full(body)).expect("the type is our own")
+}
+
+fn refused(Refusal { code, message, .. }: Refusal, is_lfs: bool) -> Response<Body> {
+    let status = match code {
+        Code::NotFound => StatusCode::NOT_FOUND,
+        // git-lfs then waits and tries again. git would only hide the message.
+        Code::OverTheRate if is_lfs => StatusCode::TOO_MANY_REQUESTS,
+        _ => StatusCode::FORBIDDEN,
+    };
+    let mut refusal = match is_lfs {
+        true => {
+            response(status, super::lfs::TYPE, serde_json::json!({"message": format!("rigs: {message}")}).to_string())
+        }
+        false => response(status, "text/plain", format!("rigs: {message}\n")),
+    };
+    refusal.headers_mut().extend((code == Code::OverTheRate).then(|| (http::header::RETRY_AFTER, 30.into())));
+    refusal
 }
 
 fn password(headers: &HeaderMap) -> Option<String> {
@@ -105,24 +125,7 @@ impl Broker {
             return challenge;
         }
         let is_lfs = request.uri().path().contains("/info/lfs/");
-        self.route(request).await.unwrap_or_else(|Refusal { code, message, .. }| {
-            let status = match code {
-                Code::NotFound => StatusCode::NOT_FOUND,
-                // git-lfs then waits and tries again. git would only hide the message.
-                Code::OverTheRate if is_lfs => StatusCode::TOO_MANY_REQUESTS,
-                _ => StatusCode::FORBIDDEN,
-            };
-            let mut refusal = match is_lfs {
-                true => response(
-                    status,
-                    super::lfs::TYPE,
-                    serde_json::json!({"message": format!("rigs: {message}")}).to_string(),
-                ),
-                false => response(status, "text/plain", format!("rigs: {message}\n")),
-            };
-            refusal.headers_mut().extend((code == Code::OverTheRate).then(|| (http::header::RETRY_AFTER, 30.into())));
-            refusal
-        })
+        self.route(request).await.unwrap_or_else(|refusal| refused(refusal, is_lfs))
     }
 
     async fn route(&self, request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
@@ -278,5 +281,29 @@ impl Broker {
         }
         let exact = format!("{:?} {:?}", commands.updates, commands.options);
         self.admit_change(standing, "git_update_refs", remote, commands.describe(), &exact).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http::header::RETRY_AFTER;
+
+    use super::*;
+
+    fn answer_to_the_guest(from_the_forge: StatusCode, is_lfs: bool) -> Response<Body> {
+        let (remote, _) = Remote::parse("https://forge.example/shop.git").unwrap();
+        refused(relayed(response(from_the_forge, "text/plain", "no"), &remote).unwrap_err(), is_lfs)
+    }
+
+    #[test]
+    fn only_git_lfs_is_told_to_wait_and_only_at_a_rate_limit() {
+        let wait = answer_to_the_guest(StatusCode::TOO_MANY_REQUESTS, true);
+        assert_eq!(wait.status(), StatusCode::TOO_MANY_REQUESTS);
+        assert_eq!(wait.headers()[RETRY_AFTER], "30");
+        assert_eq!(wait.headers()[CONTENT_TYPE], crate::broker::lfs::TYPE);
+
+        assert_eq!(answer_to_the_guest(StatusCode::TOO_MANY_REQUESTS, false).status(), StatusCode::FORBIDDEN);
+        let denial = answer_to_the_guest(StatusCode::UNAUTHORIZED, true);
+        assert_eq!((denial.status(), denial.headers().get(RETRY_AFTER)), (StatusCode::FORBIDDEN, None));
     }
 }
