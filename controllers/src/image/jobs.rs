@@ -44,8 +44,7 @@ impl Jobs {
     }
 
     pub fn build(&self, image: &RigImage, id: String, digest: String, driver: &dyn Driver, allow_emulation: bool) {
-        let (spec, policy) = (image.spec.clone(), crate::network::policy_of_build);
-        let order = ImageOrder { id: id.clone(), spec, digest: digest.clone(), allow_emulation, policy };
+        let order = ImageOrder { id: id.clone(), spec: image.spec.clone(), digest: digest.clone(), allow_emulation };
         let build = |report| driver.build_image(order, report).map(|it| it.map(|()| None)).boxed();
         self.start(image, Work::Build { id, digest }, build);
     }

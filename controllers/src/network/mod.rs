@@ -28,7 +28,6 @@ use rigs_ports::Door;
 use tokio::task::JoinSet;
 
 pub use self::egress::Enforcer;
-pub use self::rules::policy_of_build;
 use crate::fleet::waiting_for;
 use crate::mirror::{self, Mirror, Record, Watches};
 use crate::{Context, id_of, phase_of};

@@ -3,15 +3,12 @@
 use kube::ResourceExt;
 use rigs_crds::{EgressAllowlist, EgressRule, Preset, Rig, RuleInForce, Surface};
 use rigs_driver::Forge;
+use rigs_driver::egress::expand;
 use rigs_gate::{Pattern, Policy, Rule};
 use rigs_packages::Registry;
 
 /// Keeps a status within the size of a record.
 const MAX_LISTED: usize = 256;
-const FORGES: &str = "github.com *.github.com *.githubusercontent.com gitlab.com bitbucket.org codeberg.org";
-const FORGE_PORTS: [u16; 3] = [22, 80, 443];
-const MODEL_PROVIDERS: &str = "api.anthropic.com api.openai.com generativelanguage.googleapis.com api.mistral.ai \
-                               api.x.ai api.groq.com api.deepseek.com openrouter.ai";
 
 pub fn policy<'a>(rig: &Rig, lists: impl Iterator<Item = &'a EgressAllowlist>, registries: &[Registry]) -> Policy {
     let mut rules = Vec::new();
@@ -23,12 +20,6 @@ pub fn policy<'a>(rig: &Rig, lists: impl Iterator<Item = &'a EgressAllowlist>, r
         rules.extend(expand(&EgressRule { preset: Some(*preset), ..EgressRule::default() }, "baseline", registries));
     }
     Policy(rules)
-}
-
-/// For the machine that builds a custom image.
-pub fn policy_of_build(image: &rigs_crds::RigImageSpec, registries: &[Registry]) -> Policy {
-    let packages = EgressRule { preset: Some(Preset::Packages), ..EgressRule::default() };
-    Policy(image.allow.iter().chain([&packages]).flat_map(|rule| expand(rule, "the image", registries)).collect())
 }
 
 /// The worktree's own forges are part of the baseline wherever the well-known ones are.
@@ -47,34 +38,6 @@ fn baseline(rig: &Rig) -> &'static [Preset] {
         Surface::Terminal if rig.opened_by_person() => &[Preset::Packages, Preset::Forges, Preset::ModelProviders],
         Surface::Terminal => &[Preset::Packages],
         _ => &[],
-    }
-}
-
-/// What cannot be parsed allows nothing.
-fn expand(written: &EgressRule, source: &str, registries: &[Registry]) -> Vec<Rule> {
-    let rule = |pattern: &str, usual_ports: &[u16], private: bool, source: String| {
-        Some(Rule {
-            pattern: Pattern::parse(pattern)?,
-            ports: if written.ports.is_empty() { usual_ports } else { &written.ports }.to_vec(),
-            private: private || written.private(),
-            address: written.address.as_deref().map(str::parse).transpose().ok()?,
-            source,
-        })
-    };
-    let group = |preset: Preset, hosts: &str, ports: &[u16]| {
-        hosts.split(' ').filter_map(|host| rule(host, ports, false, format!("{source}: {preset}"))).collect()
-    };
-    match written.preset {
-        Some(Preset::Packages) => {
-            let of = |it: &Registry| rule(&it.host, &[it.port], it.private, format!("{source}: {}", it.source));
-            registries.iter().filter_map(of).collect()
-        }
-        Some(preset @ Preset::Forges) => group(preset, FORGES, &FORGE_PORTS),
-        Some(preset @ Preset::ModelProviders) => group(preset, MODEL_PROVIDERS, &[443]),
-        None => {
-            let pattern = written.host.as_ref().or(written.cidr.as_ref());
-            Vec::from_iter(pattern.and_then(|pattern| rule(pattern, written.ports(), false, source.to_owned())))
-        }
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A driver decides nothing. Controllers read an [`Observation`], plan, and submit one [`Step`] at a time.
 
+pub mod egress;
 mod image;
 mod network;
 mod observation;

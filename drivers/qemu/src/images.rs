@@ -6,15 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rigs_crds::RigImageSpec;
 use rigs_driver::ImageOrder;
-use rigs_gate::{Pattern, Policy, Rule};
 use rigs_images::custom::Draft;
 use rigs_images::recipe::Recipe;
 use rigs_images::{Base, Cache, Entry, Image, Report};
-use rigs_packages::Registry;
 
 use crate::driver::Host;
 use crate::folder::Folder;
-use crate::workshop::{Job, Site, Workshop};
+use crate::workshop::{Site, Workshop};
 use crate::{Effort, Hypervisor, probe};
 
 impl Host {
@@ -23,7 +21,7 @@ impl Host {
     }
 
     pub async fn build_image(&self, order: ImageOrder, report: Report) -> Result<()> {
-        let ImageOrder { id, spec, digest, allow_emulation, policy } = &order;
+        let ImageOrder { id, spec, digest, allow_emulation } = &order;
         let site = async {
             let (qemu, backend) = self.backend(*allow_emulation, &report).await?;
             Ok(Site { qemu, backend, cache: self.cache.clone(), machines: self.machines.clone() })
@@ -34,7 +32,7 @@ impl Host {
             }
             let _turn = self.image_builds.acquire().await?;
             let draft = Draft::pull(&spec.from, digest, &self.cache, &folder, &report).await?;
-            make(draft, Job { spec, policy: *policy }, site, &folder, &report).await
+            make(draft, spec, site, &folder, &report).await
         };
         match self.stopping.run_until_cancelled(self.images.get_or_build(id, &report, build)).await {
             Some(built) => built.map(drop),
@@ -83,42 +81,29 @@ async fn default_image<Finding: Future<Output = Result<Site>>>(
 ) -> Result<Entry> {
     let over_base = async |base: Base, spec: RigImageSpec, folder: PathBuf| {
         let draft = base.pull(cache, &folder, report).await?;
-        make(draft, Job { spec: &spec, policy: only_registries }, site(folder.clone()), &folder, report).await
+        make(draft, &spec, site(folder.clone()), &folder, report).await
     };
     recipe.image(cache, report, over_base).await
-}
-
-fn only_registries(_: &RigImageSpec, registries: &[Registry]) -> Policy {
-    let rule = |Registry { source, host, port, private }: &Registry| {
-        Some(Rule {
-            pattern: Pattern::parse(host)?,
-            ports: vec![*port],
-            private: *private,
-            address: None,
-            source: source.clone(),
-        })
-    };
-    Policy(registries.iter().filter_map(rule).collect())
 }
 
 /// An image with nothing to install or run needs no site.
 async fn make(
     draft: Draft,
-    job: Job<'_>,
+    spec: &RigImageSpec,
     site: impl Future<Output = Result<Site>>,
     folder: &Path,
     report: &Report,
 ) -> Result<()> {
-    let packages = draft.packages(job.spec)?;
+    let packages = draft.packages(spec)?;
     let draft = draft.pack(folder, report).await?;
-    if packages.is_empty() && job.spec.run.is_empty() {
+    if packages.is_empty() && spec.run.is_empty() {
         return Ok(());
     }
-    let mut workshop = Workshop::open(&site.await?, job, folder, report).await?;
+    let mut workshop = Workshop::open(&site.await?, spec, folder, report).await?;
     if !packages.is_empty() {
         workshop.install(&packages).await?;
     }
-    workshop.run(&job.spec.run).await?;
+    workshop.run(&spec.run).await?;
     let draft = draft.change(workshop.changes().await?).await?;
     workshop.close().await;
     draft.pack(folder, report).await.map(drop)

@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rigs_crds::{Backend, RigImageSpec, Surface};
-use rigs_gate::{Gate, Policy};
+use rigs_driver::egress::policy_of_build;
+use rigs_gate::Gate;
 use rigs_images::custom::baseline::INSTALL_SCRIPT;
 use rigs_images::{Cache, Report, kernel, recipe};
-use rigs_packages::Registry;
 use rigs_protocol::AGENT_PATH;
 use rigs_protocol::exec::{Ending, Exec, Output};
 use tokio::task::JoinSet;
@@ -41,16 +41,9 @@ pub struct Site {
     pub machines: Folder,
 }
 
-#[derive(Clone, Copy)]
-pub struct Job<'a> {
-    pub spec: &'a RigImageSpec,
-    /// The machine's rules, once its registries are known.
-    pub policy: fn(&RigImageSpec, &[Registry]) -> Policy,
-}
-
 /// Dropping it destroys the machine.
 pub struct Workshop<'a> {
-    job: Job<'a>,
+    spec: &'a RigImageSpec,
     report: &'a Report,
     scratch: Scratch,
     guest: Guest,
@@ -61,7 +54,7 @@ pub struct Workshop<'a> {
 
 impl<'a> Workshop<'a> {
     /// `image` is the folder of the image to boot.
-    pub async fn open(site: &Site, job: Job<'a>, image: &Path, report: &'a Report) -> Result<Self> {
+    pub async fn open(site: &Site, spec: &'a RigImageSpec, image: &Path, report: &'a Report) -> Result<Self> {
         let Site { qemu, backend, cache, machines } = site;
         let kernel = kernel::Kernel::Cloud.entry(cache, report).await?;
         report("booting a machine to build in".into());
@@ -79,7 +72,7 @@ impl<'a> Workshop<'a> {
         identify(&guest, new_identity("localhost")).await?;
         build.survey = survey(&guest, ROOT).await?;
         furnish(&guest, &build).await;
-        let workshop = Self { job, report, scratch, guest, gate, _link: link, _vm: vm };
+        let workshop = Self { spec, report, scratch, guest, gate, _link: link, _vm: vm };
         workshop.admit(&build.survey).await;
         Ok(workshop)
     }
@@ -87,13 +80,13 @@ impl<'a> Workshop<'a> {
     async fn admit(&self, image: &rigs_packages::ImageSurvey) {
         let host = rigs_packages::host_setup().await;
         let registries: Vec<_> = image.registries.iter().chain(&host.registries).cloned().collect();
-        self.gate.enforce((self.job.policy)(self.job.spec, &registries));
+        self.gate.enforce(policy_of_build(self.spec, &registries));
     }
 
     pub async fn install(&mut self, packages: &[String]) -> Result<()> {
         let argv = ["/bin/sh", "-c", INSTALL_SCRIPT, "install"].into_iter().chain(packages.iter().map(String::as_str));
         self.step("installing packages", Exec::new(argv), None).await?;
-        if !self.job.spec.run.is_empty() {
+        if !self.spec.run.is_empty() {
             // The packages may have brought another package manager.
             self.admit(&survey(&self.guest, ROOT).await?).await;
         }
