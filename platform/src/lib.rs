@@ -4,6 +4,7 @@
 
 pub mod accelerator;
 mod arch;
+pub mod crypto;
 pub mod files;
 pub mod host;
 #[cfg(target_os = "linux")]

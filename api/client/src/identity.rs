@@ -1,7 +1,7 @@
 //! Tokens, and the headers by which a caller acts as an agent.
 
 use rigs_crds::{Role, is_name};
-use ring::rand::{SystemRandom, generate};
+use rigs_platform::crypto::random;
 use serde::{Deserialize, Serialize};
 
 /// With a person's token: act as the agent of this name, with no more than an agent's rights.
@@ -38,7 +38,6 @@ impl<'a> TokenName<'a> {
     }
 
     pub fn mint(&self) -> String {
-        let secret: [u8; 32] = generate(&SystemRandom::new()).expect("the host has randomness").expose();
-        format!("rig_{}_{}_{}", self.workspace, self.name, hex::encode(secret))
+        format!("rig_{}_{}_{}", self.workspace, self.name, hex::encode(random::<32>()))
     }
 }

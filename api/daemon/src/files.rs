@@ -7,9 +7,9 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use rigs_client::Home;
-use ring::rand::{SecureRandom, SystemRandom};
+use rigs_platform::crypto::random;
 use tokio::time::Instant;
 
 /// How long to wait for a daemon that holds the lock but does not listen, because it is starting or dying.
@@ -51,11 +51,7 @@ impl Ownership {
 
 /// A random secret, made on first use.
 pub(crate) fn secret(path: &Path) -> Result<String> {
-    let token = read_or_create(path, || {
-        let mut secret = [0; 32];
-        SystemRandom::new().fill(&mut secret).map_err(|_| anyhow!("the system gave no random bytes"))?;
-        Ok(format!("rig_{}\n", hex::encode(secret)))
-    })?;
+    let token = read_or_create(path, || Ok(format!("rig_{}\n", hex::encode(random::<32>()))))?;
     if token.trim().len() < 32 {
         bail!("{} is too short to be a secret; delete it, and a new one is made", path.display());
     }

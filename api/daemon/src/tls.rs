@@ -27,7 +27,7 @@ pub(crate) struct Identity {
 
 impl Identity {
     pub fn load_or_create(home: &Home) -> Result<Self> {
-        let ((certificate_pem, key), provider) = (self_signed(home, "tls")?, rigs_fleet::crypto_provider());
+        let ((certificate_pem, key), provider) = (self_signed(home, "tls")?, rigs_platform::crypto::provider());
         let folder = home.data.display();
         let certificates = Certificates {
             pinned: certified(&certificate_pem, &key, &provider).with_context(|| {

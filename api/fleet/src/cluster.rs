@@ -23,7 +23,7 @@ pub async fn config(kubeconfig: &Path) -> Result<Config> {
 
 pub fn client(mut config: Config) -> Result<Client> {
     // kube takes the process's default. This fails only if there is one already.
-    let _ = crate::crypto_provider().install_default();
+    let _ = rigs_platform::crypto::provider().install_default();
     // The loops decide for themselves what to try again, and a request that is passed on must be made only once.
     config.default_retry = false;
     Ok(ClientBuilder::try_from(config)?.with_layer(&TimeoutLayer::new(PATIENCE)).build())

@@ -13,7 +13,7 @@ mod tls;
 pub use inbound::serve;
 pub use peers::Peers;
 pub use routing::routed;
-pub use tls::{Identity, crypto_provider};
+pub use tls::Identity;
 
 /// Between hosts: the [`rigs_access::Principal`], as JSON in base64.
 const PRINCIPAL_HEADER: &str = "rigs-principal";

@@ -22,11 +22,6 @@ pub struct Identity {
     provider: Arc<CryptoProvider>,
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but kube and rcgen use it already")]
-pub fn crypto_provider() -> CryptoProvider {
-    crypto::ring::default_provider()
-}
-
 pub fn fingerprint(certificate: &CertificateDer) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, certificate))
 }
@@ -34,7 +29,7 @@ pub fn fingerprint(certificate: &CertificateDer) -> String {
 impl Identity {
     pub fn new(certificate_pem: &str, key_pem: &str) -> Result<Self> {
         let certificate = CertificateDer::from_pem_slice(certificate_pem.as_bytes())?;
-        let (fingerprint, provider) = (fingerprint(&certificate), crypto_provider());
+        let (fingerprint, provider) = (fingerprint(&certificate), rigs_platform::crypto::provider());
         let key =
             CertifiedKey::from_der(vec![certificate], PrivateKeyDer::from_pem_slice(key_pem.as_bytes())?, &provider)?;
         Ok(Self { fingerprint, key: Arc::new(key.into()), provider: provider.into() })

@@ -14,7 +14,7 @@ use hyper_util::rt::TokioIo;
 use rigs_gate::{Gate, Host, Route};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
 /// Some forges serve git only to a client that starts its name like this.
@@ -26,8 +26,7 @@ pub type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
 static TLS: LazyLock<TlsConnector> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but kube and rcgen use it already")]
-    let config = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let config = ClientConfig::builder_with_provider(rigs_platform::crypto::provider().into());
     let config = config.with_safe_default_protocol_versions().expect("ring has them");
     Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into()
 });

@@ -110,7 +110,8 @@ mod tests {
         let first = Authority::of(home.path()).unwrap();
         roots.add(CertificateDer::from_pem_slice(first.certificate_pem.as_bytes()).unwrap()).unwrap();
         let leaf = Authority::of(home.path()).unwrap().issue(name, now - age).unwrap();
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), crate::router::provider());
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(roots.into(), rigs_platform::crypto::provider().into());
         let name = name.try_into().unwrap();
         verifier.build().unwrap().verify_server_cert(&leaf.certificate, &[], &name, &[], UnixTime::now()).is_ok()
     }

@@ -15,9 +15,9 @@ use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
+use rigs_platform::crypto::provider;
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::CryptoProvider;
 
 use crate::authority::{Authority, Leaf, is_due_for_renewal};
 use crate::listener::{Listener, Reach};
@@ -118,11 +118,6 @@ impl Router {
     }
 }
 
-pub fn provider() -> Arc<CryptoProvider> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but kube and rcgen use it already")]
-    Arc::new(tokio_rustls::rustls::crypto::ring::default_provider())
-}
-
 impl Sites {
     /// Only a domain that is served gets a certificate.
     fn tls_for(&self, domain: &str, scope: &Scope) -> Option<Arc<ServerConfig>> {
@@ -195,7 +190,7 @@ impl Sites {
 }
 
 fn tls_config(Leaf { certificate, key }: Leaf) -> Result<Arc<ServerConfig>> {
-    let versions = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let versions = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
     let mut config = versions.with_no_client_auth().with_single_cert(vec![certificate], key.into())?;
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(Arc::new(config))

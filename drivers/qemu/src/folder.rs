@@ -203,7 +203,7 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 fn scratch_name() -> String {
-    format!("{SCRATCH_PREFIX}{}", hex::encode(crate::random::<8>()))
+    format!("{SCRATCH_PREFIX}{}", hex::encode(rigs_platform::crypto::random::<8>()))
 }
 
 /// A folder that is destroyed, with whatever runs in it, unless it is kept.

@@ -82,7 +82,7 @@ impl Guest {
         let (mut channel, mut bell) = plug_in()?;
         let mut patience = FIRST_RING;
         let version = loop {
-            let nonce = Nonce::new(crate::random());
+            let nonce = Nonce::new(rigs_platform::crypto::random());
             bell.write_all(nonce.as_bytes()).await?;
             match timeout(patience, handshake::greet(&mut channel, nonce)).await {
                 Ok(version) => break version?,

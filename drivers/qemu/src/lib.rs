@@ -29,12 +29,6 @@ pub use images::build_default_image;
 pub use machine::{Lease, LeaseError};
 pub use probe::{Effort, boot as test_boot, probe};
 
-fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes).expect("the host has randomness");
-    bytes
-}
-
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {
     tokio::task::spawn_blocking(work).await?
 }

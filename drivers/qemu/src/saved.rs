@@ -3,13 +3,14 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use rigs_platform::crypto::random;
 use rigs_protocol::{Identity, Request};
 use tokio::time::timeout;
 
+use crate::Hypervisor;
 use crate::folder::{Build, Folder, STATE, Scratch};
 use crate::guest::Guest;
 use crate::vm::{self, Start, Vm};
-use crate::{Hypervisor, random};
 
 /// How long a clone lives if nobody claims it.
 pub const UNCLAIMED_LIFE: Duration = Duration::from_secs(30 * 60);

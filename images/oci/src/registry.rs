@@ -40,9 +40,7 @@ impl std::fmt::Display for Refusal {
 pub fn client() -> ConfigBuilder<AgentScope> {
     let authorities = rustls_native_certs::load_native_certs().certs;
     let authorities = RootCerts::from(authorities.iter().map(|der| Certificate::from_der(der).to_owned()));
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but kube and rcgen use it already")]
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(tokio_rustls::rustls::crypto::ring::default_provider().into());
+    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(rigs_platform::crypto::provider().into());
     Agent::config_builder()
         .tls_config(tls.root_certs(authorities).build())
         .timeout_connect(PATIENCE)

@@ -28,7 +28,7 @@ impl Monitor {
     pub async fn connect(socket: &Path) -> Result<Self> {
         let lines = FramedRead::new(crate::guest::connect(socket)?, LinesCodec::new_with_max_length(LONGEST_LINE));
         // A random start, so that an answer meant for the last daemon is not taken for ours.
-        let last_id = u32::from_ne_bytes(crate::random()).into();
+        let last_id = u32::from_ne_bytes(rigs_platform::crypto::random()).into();
         let mut monitor = Self { lines, last_id, migration: None, disk_full: false };
         // Commands that come before the greeting can be lost.
         timeout(PATIENCE, monitor.next()).await.context("QEMU does not answer")??;
