@@ -6,6 +6,7 @@ pub mod egress;
 mod image;
 mod network;
 mod observation;
+mod roster;
 mod step;
 pub mod stored;
 
@@ -16,11 +17,12 @@ use std::time::{Duration, SystemTime};
 use futures::future::BoxFuture;
 pub use image::ImageOrder;
 pub use network::{Forge, Network};
-pub use observation::{Depth, Hypervisor, Observation, Owner, Setback, SleepCause, State};
+pub use observation::{Depth, Hypervisor, Observation, Owner, Setback, SleepCause, State, next_streak};
 use rigs_crds::{Backend, Surface};
 pub use rigs_images::Progress;
 use rigs_images::Report;
 pub use rigs_protocol::{Job, Service};
+pub use roster::Roster;
 pub use step::{Blueprint, Step};
 use tokio::sync::{mpsc, watch};
 

@@ -5,7 +5,10 @@ use std::time::{Duration, SystemTime};
 use rigs_crds::{Backend, WorktreeStatus};
 use serde::{Deserialize, Serialize};
 
-use crate::{Id, Progress, Service};
+use crate::{Blueprint, Id, Progress, Service};
+
+/// A machine that ran for this long before it died is not in a crash loop.
+const STEADY: Duration = Duration::from_secs(60);
 
 /// The Rig that a machine belongs to.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -52,7 +55,7 @@ pub struct Observation {
 }
 
 impl Observation {
-    /// A machine that has just been asked for.
+    /// A machine of which nothing is known yet.
     pub fn new(id: Id, owner: Owner) -> Self {
         Self {
             id,
@@ -74,6 +77,24 @@ impl Observation {
             idle_for: Duration::ZERO,
         }
     }
+
+    pub fn starting(id: &Id, blueprint: &Blueprint) -> Self {
+        let (memory, deadline) = (blueprint.spec.memory().bytes(), Some(blueprint.deadline));
+        Self { memory, deadline, ..Self::new(id.clone(), blueprint.owner.clone()) }
+    }
+
+    /// A copy with its ages filled in. The last event is the end of a step, or of the process.
+    pub fn aged(&self, since_last_use: Duration, since_last_event: Duration) -> Self {
+        let mut seen = self.clone();
+        seen.idle_for = if seen.users > 0 { Duration::ZERO } else { since_last_use };
+        if let Some(setback) = &mut seen.setback {
+            setback.ago = since_last_event;
+        }
+        if let State::Exited { ago, .. } = &mut seen.state {
+            *ago = since_last_event;
+        }
+        seen
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,6 +115,11 @@ pub enum State {
     /// Trying again would not help.
     Failed(String),
     Destroying,
+}
+
+/// The `streak` of [`State::Exited`] after one more death.
+pub fn next_streak(streak: u32, ran_for: Duration) -> u32 {
+    if ran_for < STEADY { streak + 1 } else { 1 }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]

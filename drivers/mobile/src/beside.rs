@@ -18,15 +18,15 @@ pub struct WithPhones<D> {
 
 impl<D: Driver> Driver for WithPhones<D> {
     fn observe(&self, id: &Id) -> Option<Observation> {
-        self.vms.observe(id).or_else(|| Some(self.phones.machine(id)?.observe()))
+        self.vms.observe(id).or_else(|| Some(self.phones.roster().get(id)?.observe()))
     }
 
     fn machines(&self) -> Vec<Observation> {
-        self.vms.machines().into_iter().chain(self.phones.all().iter().map(|phone| phone.observe())).collect()
+        self.vms.machines().into_iter().chain(self.phones.roster().all().iter().map(|phone| phone.observe())).collect()
     }
 
     fn submit(&self, id: &Id, step: Step) {
-        match (step, self.phones.machine(id)) {
+        match (step, self.phones.roster().get(id)) {
             (Step::Start(blueprint), _) if !blueprint.spec.surface.is_vm() => self.phones.start(id, *blueprint),
             (step, Some(phone)) => phone.submit(&step),
             (step, None) => self.vms.submit(id, step),
@@ -34,21 +34,21 @@ impl<D: Driver> Driver for WithPhones<D> {
     }
 
     fn settled(&self, id: &Id) -> BoxFuture<'static, ()> {
-        match self.phones.machine(id) {
+        match self.phones.roster().get(id) {
             Some(phone) => async move { phone.settled().await }.boxed(),
             None => self.vms.settled(id),
         }
     }
 
     fn set_deadline(&self, id: &Id, deadline: SystemTime) {
-        match self.phones.machine(id) {
+        match self.phones.roster().get(id) {
             Some(phone) => phone.set_deadline(deadline),
             None => self.vms.set_deadline(id, deadline),
         }
     }
 
     fn listen(&self, listener: mpsc::UnboundedSender<(Id, Owner)>) {
-        self.phones.listen(listener.clone());
+        self.phones.roster().listen(listener.clone());
         self.vms.listen(listener);
     }
 
@@ -58,7 +58,7 @@ impl<D: Driver> Driver for WithPhones<D> {
     }
 
     fn snapshot(&self, id: &Id, snapshot: &Id) -> BoxFuture<'static, Result<(), String>> {
-        match self.phones.machine(id) {
+        match self.phones.roster().get(id) {
             Some(_) => async { Err("an Android or iOS rig cannot be snapshotted or forked".to_owned()) }.boxed(),
             None => self.vms.snapshot(id, snapshot),
         }

@@ -21,8 +21,6 @@ const CHECK_EVERY: Duration = Duration::from_secs(2);
 const CHECK_WHILE_WAITING: Duration = Duration::from_millis(250);
 /// An action waits this long for a device that is away to come back.
 const TIME_TO_RETURN: Duration = Duration::from_secs(5);
-/// A device that ran for this long before it died is not in a crash loop.
-const STEADY: Duration = Duration::from_secs(60);
 const TRIES_TO_RELEASE: u32 = 10;
 
 pub struct Machine {
@@ -102,7 +100,7 @@ impl Machine {
             self.update(|seen| seen.pid = pid);
             let cause = self.watch(&*device, std::mem::take(&mut is_adopted)).await;
 
-            streak = if started.elapsed() < STEADY { streak + 1 } else { 1 };
+            streak = rigs_driver::next_streak(streak, started.elapsed());
             let notice = format!(
                 "the device was restarted because {}, and its apps were ended",
                 cause.lines().next().unwrap_or_default()
@@ -150,9 +148,9 @@ impl Machine {
         // A keeper whose deadline is gone stops its program.
         let _ = fs::remove_dir_all(&self.folder);
         let seen = self.observe();
-        self.phones.forget(&seen.id);
+        self.phones.roster().forget(&seen.id);
         self.status.send_modify(|status| status.gone = true);
-        self.phones.announce(&seen);
+        self.phones.roster().announce(&seen.id, &seen.owner);
     }
 
     /// Tells the controllers, if anything has changed. Once the machine is doomed, that is all that it says.
@@ -165,17 +163,15 @@ impl Machine {
             *seen != before
         });
         if has_changed {
-            self.phones.announce(&self.observe());
+            let Observation { id, owner, .. } = self.observe();
+            self.phones.roster().announce(&id, &owner);
         }
     }
 
     pub fn observe(&self) -> Observation {
-        let (mut seen, last_used, exited_at) =
-            Some(self.status.borrow()).map(|it| (it.seen.clone(), it.last_used, it.exited_at)).unwrap();
-        seen.idle_for = if seen.users > 0 { Duration::ZERO } else { last_used.elapsed() };
-        if let State::Exited { ago, .. } = &mut seen.state {
-            *ago = exited_at.elapsed();
-        }
+        let status = self.status.borrow();
+        let mut seen = status.seen.aged(status.last_used.elapsed(), status.exited_at.elapsed());
+        drop(status);
         seen.resident = seen.pid.and_then(rigs_platform::host::private_bytes).unwrap_or(0);
         seen
     }

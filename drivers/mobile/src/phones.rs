@@ -1,17 +1,15 @@
 //! The list of this data directory's phones, and what is kept of each on the disk.
 
-use std::collections::HashMap;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use rigs_crds::{Backend, Surface};
-use rigs_driver::{Blueprint, Id, LeaseError, Observation, Owner, stored};
+use rigs_driver::{Blueprint, Id, LeaseError, Observation, Owner, Roster, stored};
 use rigs_images::Cache;
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
 
 use crate::device::Device;
 use crate::machine::{Lease, Machine};
@@ -57,8 +55,7 @@ pub struct Phones(Arc<Shared>);
 struct Shared {
     data: PathBuf,
     cache: Cache,
-    known: Mutex<HashMap<Id, Arc<Machine>>>,
-    listeners: Mutex<Vec<mpsc::UnboundedSender<(Id, Owner)>>>,
+    roster: Roster<Machine>,
     /// Held from looking for a free device to recording it.
     choosing: tokio::sync::Mutex<()>,
 }
@@ -76,18 +73,17 @@ pub async fn is_open_to_agents(surface: Surface, device: &str) -> bool {
 impl Phones {
     /// Takes over the phones that an earlier daemon left in `data`.
     pub fn open(data: &Path, cache: &Path) -> Self {
-        let (known, listeners, choosing) = Default::default();
-        let phones =
-            Self(Arc::new(Shared { data: data.to_owned(), cache: Cache::new(cache), known, listeners, choosing }));
+        let (roster, choosing) = Default::default();
+        let phones = Self(Arc::new(Shared { data: data.to_owned(), cache: Cache::new(cache), roster, choosing }));
         phones.adopt_unknown();
         let sweeper = phones.clone();
-        tokio::spawn(async move { ios::sweep(&sweeper.mark(), |id| sweeper.machine(id).is_some()).await });
+        tokio::spawn(async move { ios::sweep(&sweeper.mark(), |id| sweeper.roster().get(id).is_some()).await });
         phones
     }
 
     /// Waits until the device can take an action.
     pub async fn lease(&self, id: &Id) -> Result<Lease, LeaseError> {
-        self.machine(id).ok_or(LeaseError::Gone)?.lease().await
+        self.roster().get(id).ok_or(LeaseError::Gone)?.lease().await
     }
 
     /// What its emulator has printed.
@@ -109,46 +105,26 @@ impl Phones {
         format!("rigs-{:.12}-", rigs_images::key(&[data.as_os_str().as_encoded_bytes()]))
     }
 
-    pub(crate) fn machine(&self, id: &Id) -> Option<Arc<Machine>> {
-        self.0.known.lock().unwrap().get(id).cloned()
-    }
-
-    pub(crate) fn all(&self) -> Vec<Arc<Machine>> {
-        self.0.known.lock().unwrap().values().cloned().collect()
-    }
-
-    pub(crate) fn forget(&self, id: &Id) {
-        self.0.known.lock().unwrap().remove(id);
-    }
-
-    pub(crate) fn listen(&self, listener: mpsc::UnboundedSender<(Id, Owner)>) {
-        self.0.listeners.lock().unwrap().push(listener);
-    }
-
-    pub(crate) fn announce(&self, Observation { id, owner, .. }: &Observation) {
-        self.0.listeners.lock().unwrap().retain(|listener| listener.send((id.clone(), owner.clone())).is_ok());
+    pub(crate) fn roster(&self) -> &Roster<Machine> {
+        &self.0.roster
     }
 
     pub(crate) fn adopt_unknown(&self) {
-        let mut known = self.0.known.lock().unwrap();
-        let names = fs::read_dir(self.0.data.join(FOLDER)).into_iter().flatten().flatten().map(|it| it.file_name());
-        for id in names.filter_map(|name| Id::parse(name.to_str()?)) {
-            known.entry(id).or_insert_with_key(|id| {
-                let record = Record::read(&self.folder_of(id));
-                let (owner, memory) = record.as_ref().map(|it| (it.owner.clone(), it.memory)).unwrap_or_default();
-                Machine::spawn(self, Observation { memory, ..Observation::new(id.clone(), owner) }, true, async {
-                    record
-                })
-            });
-        }
+        let on_disk = || {
+            let entries = fs::read_dir(self.0.data.join(FOLDER)).into_iter().flatten().flatten();
+            entries.filter_map(|entry| Id::parse(entry.file_name().to_str()?)).collect()
+        };
+        self.roster().adopt_unknown(on_disk, |id| {
+            let record = Record::read(&self.folder_of(id));
+            let (owner, memory) = record.as_ref().map(|it| (it.owner.clone(), it.memory)).unwrap_or_default();
+            Machine::spawn(self, Observation { memory, ..Observation::new(id.clone(), owner) }, true, async { record })
+        });
     }
 
     pub(crate) fn start(&self, id: &Id, blueprint: Blueprint) {
-        let (memory, deadline) = (blueprint.spec.memory().bytes(), Some(blueprint.deadline));
-        let seen = Observation { memory, deadline, ..Observation::new(id.clone(), blueprint.owner.clone()) };
-        let (phones, own) = (self.clone(), id.clone());
+        let (seen, phones, own) = (Observation::starting(id, &blueprint), self.clone(), id.clone());
         let choose = async move { phones.choose(&own, blueprint).await };
-        self.0.known.lock().unwrap().entry(id.clone()).or_insert_with(|| Machine::spawn(self, seen, false, choose));
+        self.roster().add(id, || Machine::spawn(self, seen, false, choose));
     }
 
     async fn choose(&self, id: &Id, Blueprint { owner, opener, spec, deadline, .. }: Blueprint) -> Result<Record> {
@@ -157,7 +133,7 @@ impl Phones {
         }
         let (_turn, folder) = (self.0.choosing.lock().await, self.folder_of(id));
         let device = if spec.surface == Surface::Android {
-            let others = self.all().into_iter().filter_map(|machine| Record::read(&machine.folder).ok());
+            let others = self.roster().all().into_iter().filter_map(|machine| Record::read(&machine.folder).ok());
             let taken =
                 others.filter_map(|it| if let Choice::Android(it) = it.device { Some(it.serial) } else { None });
             Choice::Android(android::Choice::make(&spec, opener.is_person, &taken.collect::<Vec<_>>()).await?)
@@ -168,7 +144,7 @@ impl Phones {
         let record = Record { owner, memory: spec.memory().bytes(), restarts: 0, device };
         record.write(&folder)?;
         // It may have been extended meanwhile.
-        let deadline = self.machine(id).and_then(|machine| machine.observe().deadline).unwrap_or(deadline);
+        let deadline = self.roster().get(id).and_then(|machine| machine.observe().deadline).unwrap_or(deadline);
         rigs_keeper::set_deadline(&folder, deadline)?;
         Ok(record)
     }

@@ -1,10 +1,10 @@
 //! The driver: the list of this data directory's machines, and what they share.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
@@ -12,7 +12,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use rigs_crds::Backend;
 use rigs_driver::{
-    Capability, Driver, Findings, Id, ImageOrder, Network, Observation, Overhead, Owner, SavedSnapshot, Step,
+    Capability, Driver, Findings, Id, ImageOrder, LeaseError, Network, Observation, Overhead, Owner, Roster,
+    SavedSnapshot, Step,
 };
 use rigs_git::{Arrival, Work};
 use rigs_images::{Cache, Report};
@@ -24,7 +25,7 @@ use crate::folder::{BUILD, Build, Folder};
 use crate::machine::Machine;
 use crate::snapshots::Snapshots;
 use crate::spares::Spares;
-use crate::{Effort, History, Hypervisor, Lease, LeaseError, probe};
+use crate::{Effort, History, Hypervisor, Lease, probe};
 
 pub const MACHINES: &str = "machines";
 /// Each may run a machine, which the memory budget does not count.
@@ -57,8 +58,7 @@ pub struct Host {
     pub images: Cache,
     pub image_builds: Semaphore,
     pub stopping: CancellationToken,
-    known: Mutex<HashMap<Id, Arc<Machine>>>,
-    listeners: Mutex<Vec<mpsc::UnboundedSender<(Id, Owner)>>>,
+    pub roster: Roster<Machine>,
     /// With the inode of its program, which an upgrade changes.
     hypervisor: tokio::sync::Mutex<Option<(u64, Hypervisor)>>,
     findings: watch::Sender<Option<Findings>>,
@@ -90,8 +90,7 @@ impl Qemu {
             images: Cache::of_custom_images(home),
             image_builds: Semaphore::new(IMAGE_BUILDS_AT_ONCE),
             stopping: CancellationToken::new(),
-            known: Mutex::default(),
-            listeners: Mutex::default(),
+            roster: Roster::default(),
             hypervisor: tokio::sync::Mutex::default(),
             findings: watch::Sender::default(),
         }));
@@ -103,7 +102,7 @@ impl Qemu {
 
     /// Holds a machine awake for one action, once it can take one.
     pub async fn lease(&self, machine: &Id) -> Result<Lease, LeaseError> {
-        self.0.machine(machine).ok_or(LeaseError::Gone)?.lease().await
+        self.0.roster.get(machine).ok_or(LeaseError::Gone)?.lease().await
     }
 
     pub fn history(&self) -> &History {
@@ -120,7 +119,7 @@ impl Qemu {
     }
 
     pub fn secret(&self, machine: &Id) -> Option<String> {
-        self.0.machine(machine)?.secret()
+        self.0.roster.get(machine)?.secret()
     }
 
     /// Until this is called, guests that call the broker wait.
@@ -139,32 +138,13 @@ impl Qemu {
     }
 
     fn adopt_unknown(&self) {
-        let mut known = self.0.known.lock().unwrap();
-        for id in self.0.machines.children() {
-            known.entry(id).or_insert_with_key(|id| Machine::adopt(&self.0, id));
-        }
-    }
-
-    fn all(&self) -> Vec<Arc<Machine>> {
-        self.0.known.lock().unwrap().values().cloned().collect()
+        self.0.roster.adopt_unknown(|| self.0.machines.children(), |id| Machine::adopt(&self.0, id));
     }
 }
 
 impl Host {
-    fn machine(&self, id: &Id) -> Option<Arc<Machine>> {
-        self.known.lock().unwrap().get(id).cloned()
-    }
-
     pub fn work(&self, id: &Id) -> Work {
         Work(self.works.file(id.as_str()))
-    }
-
-    pub fn forget(&self, id: &Id) {
-        self.known.lock().unwrap().remove(id);
-    }
-
-    pub fn announce(&self, id: &Id, owner: &Owner) {
-        self.listeners.lock().unwrap().retain(|listener| listener.send((id.clone(), owner.clone())).is_ok());
     }
 
     pub async fn hypervisor(&self) -> Result<Hypervisor> {
@@ -205,11 +185,11 @@ impl Driver for Qemu {
     }
 
     fn observe(&self, machine: &Id) -> Option<Observation> {
-        self.0.machine(machine).map(|machine| machine.observe())
+        self.0.roster.get(machine).map(|machine| machine.observe())
     }
 
     fn network(&self, machine: &Id) -> Option<Network> {
-        self.0.machine(machine).map(Machine::network)
+        self.0.roster.get(machine).map(Machine::network)
     }
 
     fn failed_rescue(&self, machine: &Id) -> Option<String> {
@@ -217,25 +197,18 @@ impl Driver for Qemu {
     }
 
     fn machines(&self) -> Vec<Observation> {
-        self.all().iter().map(|machine| machine.observe()).collect()
+        self.0.roster.all().iter().map(|machine| machine.observe()).collect()
     }
 
     fn submit(&self, id: &Id, step: Step) {
         match step {
-            Step::Start(blueprint) => {
-                self.0
-                    .known
-                    .lock()
-                    .unwrap()
-                    .entry(id.clone())
-                    .or_insert_with(|| Machine::start(&self.0, id, *blueprint));
-            }
-            step => self.0.machine(id).into_iter().for_each(|machine| machine.submit(step.clone())),
+            Step::Start(blueprint) => self.0.roster.add(id, || Machine::start(&self.0, id, *blueprint)),
+            step => self.0.roster.get(id).into_iter().for_each(|machine| machine.submit(step.clone())),
         }
     }
 
     fn settled(&self, machine: &Id) -> BoxFuture<'static, ()> {
-        let machine = self.0.machine(machine);
+        let machine = self.0.roster.get(machine);
         async move {
             if let Some(machine) = machine {
                 machine.settled().await;
@@ -245,15 +218,15 @@ impl Driver for Qemu {
     }
 
     fn set_deadline(&self, machine: &Id, deadline: SystemTime) {
-        self.0.machine(machine).inspect(|machine| machine.set_deadline(deadline));
+        self.0.roster.get(machine).inspect(|machine| machine.set_deadline(deadline));
     }
 
     fn listen(&self, listener: mpsc::UnboundedSender<(Id, Owner)>) {
-        self.0.listeners.lock().unwrap().push(listener);
+        self.0.roster.listen(listener);
     }
 
     fn overhead(&self) -> Overhead {
-        let shared: HashSet<_> = self.all().iter().filter_map(|machine| machine.shared_ram()).collect();
+        let shared: HashSet<_> = self.0.roster.all().iter().filter_map(|machine| machine.shared_ram()).collect();
         Overhead { droppable: self.0.spares.resident(&shared), shared: shared.iter().map(|ram| ram.bytes).sum() }
     }
 
@@ -280,7 +253,7 @@ impl Driver for Qemu {
     }
 
     fn snapshot(&self, machine: &Id, snapshot: &Id) -> BoxFuture<'static, Result<(), String>> {
-        let (machine, target) = (self.0.machine(machine), self.0.snapshots.child(snapshot));
+        let (machine, target) = (self.0.roster.get(machine), self.0.snapshots.child(snapshot));
         async move { machine.ok_or("the rig's machine is gone")?.snapshot(target).await }.boxed()
     }
 

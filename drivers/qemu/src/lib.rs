@@ -26,7 +26,7 @@ pub use guest::{ExecSlot, ExecStream};
 pub use history::History;
 pub use hypervisor::Hypervisor;
 pub use images::build_default_image;
-pub use machine::{Lease, LeaseError};
+pub use machine::Lease;
 pub use probe::{Effort, boot as test_boot, probe};
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {

@@ -10,14 +10,14 @@ mod task;
 mod worktree;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rigs_driver::{Blueprint, Id, Observation, Owner, Progress, State, Step};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use self::lease::{Lease, LeaseError};
+pub use self::lease::Lease;
 use crate::driver::Host;
 use crate::folder::Folder;
 use crate::guest::Guest;
@@ -56,11 +56,7 @@ enum Order {
 
 impl Machine {
     pub fn start(host: &Arc<Host>, id: &Id, blueprint: Blueprint) -> Arc<Self> {
-        let seen = Observation {
-            memory: blueprint.spec.memory().bytes(),
-            deadline: Some(blueprint.deadline),
-            ..Observation::new(id.clone(), blueprint.owner.clone())
-        };
+        let seen = Observation::starting(id, &blueprint);
         Self::spawn(host, seen, "starting", Order::Step(Step::Start(Box::new(blueprint))))
     }
 
@@ -87,14 +83,7 @@ impl Machine {
 
     pub fn observe(&self) -> Observation {
         let status = self.status.borrow();
-        let mut seen = status.seen.clone();
-        seen.idle_for = if seen.users > 0 { Duration::ZERO } else { status.last_used.elapsed() };
-        if let Some(setback) = &mut seen.setback {
-            setback.ago = status.last_event.elapsed();
-        }
-        if let State::Exited { ago, .. } = &mut seen.state {
-            *ago = status.last_event.elapsed();
-        }
+        let mut seen = status.seen.aged(status.last_used.elapsed(), status.last_event.elapsed());
         drop(status);
         seen.resident = seen.pid.and_then(rigs_platform::host::private_bytes).unwrap_or(0);
         seen
@@ -168,7 +157,7 @@ impl Machine {
             }
             owner.is_some()
         });
-        owner.inspect(|owner| self.host.announce(&self.id, owner));
+        owner.inspect(|owner| self.host.roster.announce(&self.id, owner));
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use rigs_crds::Surface;
-use rigs_driver::{Forge, Network, State};
+use rigs_driver::{Forge, LeaseError, Network, State};
 use rigs_gate::{Gate, Mark};
 use rigs_packages::Registry;
 use rigs_ports::{DialError, Door, Line};
@@ -22,7 +22,7 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{LeaseError, Machine};
+use super::Machine;
 use crate::folder::{Build, Folder};
 use crate::guest::{self, Guest};
 use crate::vm::NETWORK_SOCKET;

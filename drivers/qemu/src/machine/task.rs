@@ -22,8 +22,6 @@ use crate::vm::{self, Vm};
 pub const TENANCY: &str = "rig.json";
 
 const TICK: Duration = Duration::from_secs(1);
-/// A machine that ran for this long before it died is not in a crash loop.
-const STEADY: Duration = Duration::from_secs(60);
 /// The share of one CPU above which background commands count as use.
 const BUSY_SHARE: f64 = 0.02;
 
@@ -77,9 +75,9 @@ pub(super) async fn run(machine: Arc<Machine>, inbox: mpsc::UnboundedReceiver<Or
         sleep(TICK).await;
     }
     machine.drop_empty_work();
-    machine.host.forget(&machine.id);
+    machine.host.roster.forget(&machine.id);
     machine.status.send_modify(|status| status.gone = true);
-    machine.host.announce(&machine.id, &owner);
+    machine.host.roster.announce(&machine.id, &owner);
 }
 
 /// Never returns: a machine that has failed waits to be destroyed.
@@ -264,7 +262,7 @@ impl Task {
         tracing::warn!("the machine died: {cause}");
         self.vm = None;
         let _ = Keeper::stop_in(self.folder.path(), Stop::Now).await;
-        self.streak = if self.started.elapsed() < STEADY { self.streak + 1 } else { 1 };
+        self.streak = rigs_driver::next_streak(self.streak, self.started.elapsed());
         let state = State::Exited { cause, ago: Duration::ZERO, streak: self.streak };
         self.publish(|status| (status.seen.state, status.last_event) = (state, Instant::now()));
     }
