@@ -63,11 +63,9 @@ fn judge(status: &Status, asked: Instant) -> Option<Result<Guest, LeaseError>> {
 
 impl User {
     fn of(machine: Arc<Machine>) -> Self {
-        let mut asleep = false;
-        machine.status.send_if_modified(|status| {
+        let asleep = machine.quietly(|status| {
             status.seen.users += 1;
-            asleep = matches!(status.seen.state, State::Asleep(..));
-            false
+            matches!(status.seen.state, State::Asleep(..))
         });
         if asleep {
             machine.update(|_| {});
@@ -78,10 +76,9 @@ impl User {
 
 impl Drop for User {
     fn drop(&mut self) {
-        self.0.status.send_if_modified(|status| {
+        self.0.quietly(|status| {
             status.seen.users -= 1;
             status.last_used = Instant::now();
-            false
         });
     }
 }
@@ -127,11 +124,8 @@ impl Lease {
 
     /// What happened to the machine since the last action, once.
     pub fn take_notice(&self) -> Option<String> {
-        let (machine, mut notice) = (&self.user.0, None);
-        machine.status.send_if_modified(|status| {
-            notice = status.notice.take();
-            false
-        });
+        let machine = self.machine();
+        let notice = machine.quietly(|status| status.notice.take());
         notice.inspect(|_| _ = std::fs::remove_file(machine.folder.file(NOTICE)))
     }
 

@@ -1,5 +1,6 @@
 //! A rig's machine as everybody but its own task sees it: a status to watch, and a queue of orders.
 
+mod door;
 mod lease;
 mod network;
 mod rescue;
@@ -126,11 +127,10 @@ impl Machine {
 
     pub fn set_deadline(&self, deadline: SystemTime) {
         // Under the status lock, as the claim of the folder is, so that neither undoes the other.
-        self.status.send_if_modified(|status| {
+        self.quietly(|status| {
             if rigs_keeper::set_deadline(self.folder.path(), deadline).is_ok() || status.seen.state == State::Starting {
                 status.seen.deadline = Some(deadline);
             }
-            false
         });
     }
 
@@ -145,6 +145,16 @@ impl Machine {
             self.settled().await;
         }
         outcome.await.unwrap_or_else(|_| Err("the rig closed during the snapshot".to_owned()))
+    }
+
+    /// Changes the status and wakes nobody, for what happens with every action and that nobody waits for.
+    fn quietly<T>(&self, change: impl FnOnce(&mut Status) -> T) -> T {
+        let mut result = None;
+        self.status.send_if_modified(|status| {
+            result = Some(change(status));
+            false
+        });
+        result.expect("it is always called")
     }
 
     /// Changes the status and tells the controllers. Once the machine is doomed, that is all that it says.

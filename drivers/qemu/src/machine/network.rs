@@ -1,28 +1,21 @@
-//! A machine's network: its gate, the ports that its guest listens on, and connections to them.
+//! A machine's network: its gate, and the ports that its guest listens on.
 
 use std::collections::BTreeSet;
-use std::io;
-use std::pin::Pin;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use rigs_crds::Surface;
-use rigs_driver::{Forge, LeaseError, Network, State};
+use rigs_driver::{Forge, Network};
 use rigs_gate::{Gate, Mark};
 use rigs_packages::Registry;
-use rigs_ports::{DialError, Door, Line};
-use rigs_protocol::mux::Stream;
 use rigs_protocol::{MAX_PORTS, Request};
 use rigs_worktree::broker;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::sync::{OwnedSemaphorePermit, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::sync::watch;
+use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Machine;
+use super::door::Entrance;
 use crate::folder::{Build, Folder};
 use crate::guest::{self, Guest};
 use crate::vm::NETWORK_SOCKET;
@@ -32,8 +25,6 @@ pub const NAMES: &str = "names";
 
 /// Controllers hear of refusals and ports no more often than this, whatever a guest does.
 const PAUSE: Duration = Duration::from_millis(250);
-/// For a machine to wake, and for one of its connections to become free.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Wiring {
     pub gate: Gate,
@@ -43,7 +34,7 @@ pub struct Wiring {
     registries: Mutex<Option<Arc<[Registry]>>>,
     listening: Mutex<Option<Vec<u16>>>,
     pub forges: Mutex<Vec<Forge>>,
-    surface: OnceLock<Surface>,
+    pub surface: OnceLock<Surface>,
 }
 
 impl Wiring {
@@ -142,76 +133,5 @@ impl Machine {
         {
             tracing::warn!("a desktop did not take the certificate authorities");
         }
-    }
-
-    /// Counts as use, and wakes the machine if the idle ladder or the budget has put it to sleep.
-    fn touch(self: &Arc<Self>) {
-        let mut is_asleep = false;
-        self.status.send_if_modified(|status| {
-            status.last_used = Instant::now();
-            is_asleep = matches!(status.seen.state, State::Asleep(..)) && status.seen.users == 0;
-            false
-        });
-        if is_asleep {
-            tokio::spawn(timeout(PATIENCE, self.clone().lease()));
-        }
-    }
-}
-
-struct Entrance(Arc<Machine>);
-
-impl Door for Entrance {
-    fn dial(&self, port: u16) -> BoxFuture<'_, Result<Box<dyn Line>, DialError>> {
-        let dial = async move {
-            let lease = self.0.clone().lease().await.map_err(|error| match error {
-                LeaseError::Gone => unavailable("the rig is closed"),
-                LeaseError::HeldAsleep => unavailable("the rig is asleep, as its spec asks; `rigctl wake` wakes it"),
-                LeaseError::Unavailable(cause) => DialError::Unavailable(cause),
-            })?;
-            if self.0.wiring.surface.get() != Some(&Surface::Terminal) {
-                // A browser's are for its automation, and in a desktop `localhost` is another rig.
-                return Err(unavailable("only a terminal's ports are forwarded"));
-            }
-            let (stream, _slot) = lease.guest.dial(port).await.ok_or(DialError::NotListening)?;
-            Ok(Box::new(Traffic { stream, machine: self.0.clone(), _slot }) as Box<dyn Line>)
-        };
-        timeout(PATIENCE, dial).map(|dialled| dialled.unwrap_or(Err(unavailable("the rig does not answer")))).boxed()
-    }
-}
-
-fn unavailable(cause: &str) -> DialError {
-    DialError::Unavailable(cause.to_owned())
-}
-
-/// A connection whose bytes count as use of the machine.
-struct Traffic {
-    stream: Stream,
-    machine: Arc<Machine>,
-    _slot: OwnedSemaphorePermit,
-}
-
-impl AsyncRead for Traffic {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
-        if buffer.filled().len() > before {
-            self.machine.touch();
-        }
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for Traffic {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.machine.touch();
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

@@ -291,7 +291,7 @@ impl Task {
             let now: Activity = guest.ask(Request::Activity).await?;
             self.activity = (Instant::now(), now);
             if now.any_alive && now.cpu_time.saturating_sub(before.cpu_time) > read_at.elapsed().mul_f64(BUSY_SHARE) {
-                self.machine.status.send_if_modified(|status| (status.last_used = Instant::now(), false).1);
+                self.machine.quietly(|status| status.last_used = Instant::now());
             }
         }
         Ok(())
