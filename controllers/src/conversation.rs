@@ -6,7 +6,7 @@ use futures::StreamExt;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
 use kube::{ResourceExt, Result};
-use rigs_crds::{Conversation, DesiredState, Phase, Rig, RigSpec};
+use rigs_crds::{Conversation, DesiredState, Rig, RigSpec};
 
 use crate::mirror::{self, Mirror};
 use crate::records::{holds, is_deleted};
@@ -17,10 +17,7 @@ const FINALIZER: &str = "rigs.dev/conversation";
 /// The rig that a conversation uses for a request: its oldest live one of that surface, engine and device.
 pub fn reusable<'a>(rigs: impl IntoIterator<Item = &'a Rig>, wanted: &RigSpec) -> Option<&'a Rig> {
     let kind = |spec: &RigSpec| (spec.conversation.clone(), spec.surface, spec.engine());
-    let live = |rig: &&Rig| {
-        let ending = is_deleted(*rig) || rig.spec.state() == DesiredState::Closed || phase_of(rig) == Phase::Closing;
-        !ending && !phase_of(rig).is_final()
-    };
+    let live = |rig: &&Rig| !is_deleted(*rig) && rig.spec.state() != DesiredState::Closed && !phase_of(rig).is_over();
     let candidates = rigs.into_iter().filter(|rig| wanted.conversation.is_some() && kind(&rig.spec) == kind(wanted));
     let is_the_device = |rig: &&Rig| wanted.device.is_none() || rig.spec.device == wanted.device;
     // Creation times are whole seconds. Within one, a fork is younger than its original.

@@ -1,5 +1,7 @@
 //! The conditions that every kind reports in its status.
 
+use std::time::SystemTime;
+
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use schemars::JsonSchema;
@@ -18,6 +20,11 @@ pub struct ReadyStatus {
     pub observed_generation: Option<i64>,
 }
 
+/// Times are stored to the second; a finer one would never equal what is read back.
+pub fn whole_seconds(time: SystemTime) -> Option<Time> {
+    Timestamp::from_second(Timestamp::try_from(time).ok()?.as_second()).ok().map(Time)
+}
+
 /// Adds or updates a condition. `holds` is `true`, `false`, or `None` for unknown.
 ///
 /// The transition time moves only when `holds` does, so repeating a call changes nothing and causes no write.
@@ -34,15 +41,13 @@ pub fn set_condition(
         Some(false) => "False",
         None => "Unknown",
     };
-    // Times are stored to the second; finer ones would never equal what is read back.
-    let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
     let mut condition = Condition {
         type_: type_.into(),
         status: status.into(),
         reason: reason.into(),
         message: message.into(),
         observed_generation: generation,
-        last_transition_time: Time(now),
+        last_transition_time: whole_seconds(SystemTime::now()).unwrap_or(Time(Timestamp::UNIX_EPOCH)),
     };
     match conditions.iter_mut().find(|old| old.type_ == type_) {
         Some(old) => {

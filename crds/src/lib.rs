@@ -16,7 +16,7 @@ mod span;
 mod validation;
 
 pub use catalog::{Column, Kind};
-pub use condition::{Condition, READY, ReadyStatus, is_ready, set_condition};
+pub use condition::{Condition, READY, ReadyStatus, is_ready, set_condition, whole_seconds};
 pub use editor::editor_schema;
 pub use kinds::*;
 pub use owned::AUTOMATIC_LABEL;

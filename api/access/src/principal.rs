@@ -80,6 +80,10 @@ impl Principal {
         self.workspace.as_deref().map_or(self.is_owner(), |own| own == workspace)
     }
 
+    pub(crate) fn refusal_elsewhere(&self) -> String {
+        format!("{} has a role only in the workspace {}", self.name, self.workspace.as_deref().unwrap_or_default())
+    }
+
     /// Resolves when its token is revoked.
     pub fn revoked(&self) -> impl Future<Output = ()> + use<> {
         self.revocation.clone()

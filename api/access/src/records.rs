@@ -41,10 +41,7 @@ pub fn check(who: &Principal, kind: &Kind, verb: Verb, workspace: Option<&str>) 
         return Ok(());
     }
     if kind.namespaced && !workspace.is_some_and(|workspace| who.belongs_to(workspace)) {
-        return Err(format!(
-            "{name} has a role only in the workspace {}",
-            who.workspace.as_deref().unwrap_or_default()
-        ));
+        return Err(who.refusal_elsewhere());
     }
     let needed = match least_role(kind, verb) {
         Some(least) if who.role >= least => return Ok(()),

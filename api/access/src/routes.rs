@@ -63,11 +63,7 @@ pub const ROUTES: &[Route] = &[
 /// `path` is the route's pattern, and `workspace` what stands for `{workspace}` in it.
 pub fn check(who: &Principal, method: &str, path: &str, workspace: Option<&str>) -> Result<(), String> {
     if workspace.is_some_and(|workspace| !who.belongs_to(workspace)) {
-        return Err(format!(
-            "{} has a role only in the workspace {}",
-            who.name,
-            who.workspace.as_deref().unwrap_or_default()
-        ));
+        return Err(who.refusal_elsewhere());
     }
     // A method that the route lacks is refused by the route itself.
     let listed = || ROUTES.iter().filter(|route| route.path == path);

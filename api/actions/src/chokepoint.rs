@@ -164,7 +164,7 @@ impl Chokepoint {
         if outcome == "ok" && intent.effect == Effect::Mutates && !who.has_opened(rig) {
             self.mark(rig)?;
         }
-        let owner = Owner { workspace: rig.namespace().unwrap_or_default(), name: rig.name_any() };
+        let owner = Owner::of(rig);
         self.write_row_of(who, &id_of(rig), owner, intent, outcome).await
     }
 
@@ -232,7 +232,7 @@ impl Chokepoint {
 pub fn check_live(rig: &Rig) -> Result<(), Refusal> {
     let (name, status) = (rig.name_any(), rig.status.as_ref());
     match status.map(|status| status.phase) {
-        Some(phase @ (Phase::Closing | Phase::Closed | Phase::Failed)) => {
+        Some(phase) if phase.is_over() => {
             let end = if phase == Phase::Failed { "has failed" } else { "is closed" };
             Err(Code::RigClosed
                 .because(format!("the rig {name} {end}"))

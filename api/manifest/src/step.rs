@@ -30,8 +30,7 @@ impl Document {
     pub fn step(&self, live: Value, workspace: &str, watching: bool) -> Result<Step, Faults> {
         let kind = self.kind;
         let is_going = live["metadata"]["deletionTimestamp"].is_string();
-        let has_ended = phase_of(&live).is_some_and(|phase| phase.is_final() || phase == Phase::Closing)
-            || state_of(&live) == DesiredState::Closed;
+        let has_ended = phase_of(&live).is_some_and(Phase::is_over) || state_of(&live) == DesiredState::Closed;
         // With another spec it is built again anyway, and keeps its digest.
         let is_failed_image = has_failed_to_build(&live) && self.merged_into(&live)["spec"] == live["spec"];
         let revives = has_ended && state_of(&self.record) != DesiredState::Closed || is_failed_image;

@@ -5,8 +5,6 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use futures::StreamExt;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
@@ -108,9 +106,8 @@ impl Enforcer {
 }
 
 fn recorded(refusal: &rigs_gate::Refusal) -> Refusal {
-    let second = Timestamp::try_from(refusal.last).and_then(|time| Timestamp::from_second(time.as_second()));
     let (host, reason) = (refusal.host.to_string(), Some(refusal.reason.name().to_owned()));
-    Refusal { host, port: refusal.port, count: refusal.count, reason, time: second.ok().map(Time) }
+    Refusal { host, port: refusal.port, count: refusal.count, reason, time: rigs_crds::whole_seconds(refusal.last) }
 }
 
 fn recalled(refusal: &Refusal) -> Option<rigs_gate::Refusal> {
@@ -154,7 +151,7 @@ async fn reconcile_rig(rig: Arc<Rig>, context: Arc<Context>) -> Result<Action> {
     }
     let known = before.map_or(&[][..], |before| &before.refused);
     let is_new = |it: &&Refusal| !known.iter().any(|old| (&old.host, old.port) == (&it.host, it.port));
-    let owner = Owner { workspace: rig.namespace().unwrap_or_default(), name: rig.name_any() };
+    let owner = Owner::of(&rig);
     for refusal in now.refused.iter().filter(is_new).take(MAX_EVENTS.saturating_sub(known.len())).filter_map(recalled) {
         let key =
             format!("refused-{}", &rigs_images::key(&[format!("{}:{}", refusal.host, refusal.port).as_bytes()])[..8]);

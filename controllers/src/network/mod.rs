@@ -22,7 +22,7 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt};
 use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
-use rigs_crds::{Condition, Phase, READY, Rig, set_condition};
+use rigs_crds::{Condition, READY, Rig, set_condition};
 use rigs_driver::Id;
 use rigs_ports::Door;
 use tokio::task::JoinSet;
@@ -49,12 +49,12 @@ pub fn start(context: &Arc<Context>, watches: &Watches, rigs: &Mirror<Rig>, home
     tasks.spawn(domains::run(context.clone(), rigs.clone(), domains, home.to_owned()));
 }
 
-fn machine_changes(context: &Context) -> impl Stream<Item = ObjectRef<Rig>> + use<> {
+pub fn machine_changes(context: &Context) -> impl Stream<Item = ObjectRef<Rig>> + use<> {
     mirror::stream(context.driver.changes()).map(|(_, owner)| ObjectRef::new(&owner.name).within(&owner.workspace))
 }
 
 fn is_open(rig: &Rig) -> bool {
-    !phase_of(rig).is_final() && phase_of(rig) != Phase::Closing
+    !phase_of(rig).is_over()
 }
 
 /// The machine that a forward or a domain leads to.

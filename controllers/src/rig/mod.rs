@@ -42,8 +42,6 @@ pub async fn run(
     triggers: impl Stream<Item = ObjectRef<Rig>> + Send + 'static,
     everything: mpsc::UnboundedReceiver<()>,
 ) {
-    let machines =
-        mirror::stream(context.driver.changes()).map(|(_, it)| ObjectRef::new(&it.name).within(&it.workspace));
     let reconcile = async |rig: Arc<Rig>, context: Arc<Context>| {
         // It was given to an earlier host of this name. The leader fails it, and only then may it be cleared away.
         if !context.owns(&rig) && !phase_of(&rig).is_final() {
@@ -60,7 +58,7 @@ pub async fn run(
         Ok(outcome?.map_or_else(Action::await_change, Action::requeue))
     };
     rigs.controller()
-        .reconcile_on(machines)
+        .reconcile_on(crate::network::machine_changes(&context))
         .reconcile_on(triggers)
         .reconcile_all_on(mirror::stream(everything))
         .run(reconcile, mirror::retry, context)
@@ -156,7 +154,7 @@ async fn look_around(context: &Context<impl Records>, rig: &Rig) -> Result<Surro
     let mut seen = Surroundings { host: context.host_name.clone(), shutting_down, ..Surroundings::default() };
     let seat = context.seats.of(rig);
     (seen.controller, seen.last_agent) = (seat.holder(), seat.last_agent());
-    if phase.is_final() || phase == Phase::Closing {
+    if phase.is_over() {
         return Ok(seen);
     }
     if is_deleted(rig) {

@@ -2,8 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use kube::ResourceExt;
-use rigs_crds::{DesiredState, MACHINE_FINALIZER, Phase, Rig, RigSnapshot, RigStatus, is_ready};
+use rigs_crds::{DesiredState, MACHINE_FINALIZER, Rig, RigSnapshot, RigStatus, is_ready};
 use rigs_driver::{Blueprint, Depth, Job, Observation, Owner, Progress, Service, SleepCause, State, Step};
 
 use super::status::Hindrance;
@@ -82,8 +81,7 @@ impl Situation<'_> {
 
 pub fn plan(situation: &Situation) -> Move {
     let Situation { rig, machine, now, .. } = *situation;
-    let phase = phase_of(rig);
-    if phase == Phase::Closing || phase.is_final() {
+    if phase_of(rig).is_over() {
         return wind_up(situation);
     }
     // The reason is recorded before the machine is touched, so that it survives a crash and can never be taken back.
@@ -159,7 +157,7 @@ fn start(situation: &Situation) -> Need {
         }
     };
     Need::Step(Step::Start(Box::new(Blueprint {
-        owner: Owner { workspace: rig.namespace().unwrap_or_default(), name: rig.name_any() },
+        owner: Owner::of(rig),
         opener: rig.opener(),
         spec: rig.spec.clone(),
         image,

@@ -1,11 +1,8 @@
 //! What a rig's status should say.
 
-use std::time::SystemTime;
-
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
 use rigs_crds::{
     Backend, CloseReason, DEFAULT_IMAGE_CONDITION, FAILED, Phase, READY, RESCUED_CONDITION, RigStatus, set_condition,
+    whole_seconds,
 };
 use rigs_driver::{Depth, Observation, SleepCause, State};
 
@@ -22,11 +19,6 @@ pub enum Hindrance {
     None,
     Waiting(String),
     Failed(String),
-}
-
-/// Records keep whole seconds.
-fn time(time: SystemTime) -> Option<Time> {
-    Timestamp::from_second(Timestamp::try_from(time).ok()?.as_second()).ok().map(Time)
 }
 
 fn base(situation: &Situation) -> RigStatus {
@@ -53,7 +45,7 @@ fn with_ready(mut status: RigStatus, ready: bool) -> RigStatus {
 /// `None` while a step is between two phases, or a machine is being taken over: the old status stands until then.
 pub fn live(situation: &Situation, hindrance: Hindrance) -> Option<RigStatus> {
     let mut status = base(situation);
-    status.expires_at = time(situation.expires_at());
+    status.expires_at = whole_seconds(situation.expires_at());
     status.controlled_by.clone_from(&situation.surroundings.controller);
     let (image, mut note) = (&situation.surroundings.image, "");
     if let Readiness::Waiting(progress) = image.readiness(situation.rig) {
@@ -116,7 +108,7 @@ fn describe(machine: &Observation, phase: Phase, status: &mut RigStatus) {
 }
 
 pub fn closing(situation: &Situation, Ending { reason, message }: Ending) -> RigStatus {
-    let expires_at = time(situation.expires_at());
+    let expires_at = whole_seconds(situation.expires_at());
     with_ready(
         RigStatus { phase: Phase::Closing, close_reason: Some(reason), message, expires_at, ..base(situation) },
         false,
@@ -138,6 +130,6 @@ pub fn ended(situation: &Situation) -> RigStatus {
     }
     let failed = status.phase == Phase::Failed || status.close_reason == Some(CloseReason::BackendFailure);
     let (phase, closed_at) =
-        (if failed { Phase::Failed } else { Phase::Closed }, status.closed_at.clone().or(time(situation.now)));
+        (if failed { Phase::Failed } else { Phase::Closed }, status.closed_at.clone().or(whole_seconds(situation.now)));
     with_ready(RigStatus { phase, closed_at, pid: None, resident_bytes: None, controlled_by: None, ..status }, false)
 }

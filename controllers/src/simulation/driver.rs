@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kube::ResourceExt;
-use rigs_crds::{Backend, Phase};
+use rigs_crds::Backend;
 use rigs_driver::{
     Depth, Driver, Findings, Hypervisor, Id, Observation, Overhead, Owner, SavedSnapshot, Setback, SleepCause, State,
     Step,
@@ -117,7 +117,7 @@ pub fn lose_daemon(state: &mut world::State) {
 
 fn check(state: &mut world::State, id: &Id, step: &Step) {
     let record = state.record_of(id).cloned();
-    let is_live = record.as_ref().is_some_and(|rig| phase_of(rig) != Phase::Closing && !phase_of(rig).is_final());
+    let is_live = record.as_ref().is_some_and(|rig| !phase_of(rig).is_over());
     let in_use = state.machines.get(id).is_some_and(|machine| machine.used_until > state.instant());
     let broken = match step {
         Step::Start(_) if state.spent.contains(id) => "was started a second time",

@@ -78,6 +78,11 @@ impl Phase {
     pub fn is_final(self) -> bool {
         matches!(self, Self::Closed | Self::Failed)
     }
+
+    /// Whether the machine is gone or going, with no way back.
+    pub fn is_over(self) -> bool {
+        self == Self::Closing || self.is_final()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use rigs_crds::{Backend, WorktreeStatus};
+use rigs_crds::{Backend, Rig, WorktreeStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::{Blueprint, Id, Progress, Service};
@@ -18,6 +18,13 @@ pub struct Owner {
 }
 
 impl Owner {
+    pub fn of(Rig { metadata, .. }: &Rig) -> Self {
+        Self {
+            workspace: metadata.namespace.clone().unwrap_or_default(),
+            name: metadata.name.clone().unwrap_or_default(),
+        }
+    }
+
     /// How a `rigctl` command line names it.
     pub fn as_arguments(&self) -> String {
         let Self { workspace, name } = self;

@@ -1,5 +1,8 @@
 //! What a new or changed record may hold, given who writes it, and the marks that the daemon puts on it.
 
+use std::fmt::Debug;
+
+use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
 use kube::{Api, Resource, ResourceExt};
@@ -9,6 +12,7 @@ use rigs_crds::{
     ApprovalPhase, CONVERSATION_LABEL, DevDomain, EgressAllowlist, HOST_ANNOTATION, PortForward, Rig, RigApproval,
     RigSnapshot, Share, TETHER_ANNOTATION,
 };
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Visit, hosts, typed};
@@ -82,23 +86,18 @@ impl Chokepoint {
 
     /// Whether a rig of this name would get something that a person meant for another.
     pub(crate) async fn is_named_by_a_rule(&self, workspace: &str, rig: &str) -> Result<bool, Refusal> {
-        let (naming, client) = (ListParams::default().fields(&format!("spec.rig={rig}")), || self.records.clone());
-        let unowned = |record: &kube::api::ObjectMeta| record.owner_references.is_none();
-        Ok(Api::<EgressAllowlist>::namespaced(client(), workspace)
-            .list(&naming)
-            .await?
-            .iter()
-            .any(|it| unowned(it.meta()))
-            || Api::<PortForward>::namespaced(client(), workspace)
-                .list(&naming)
-                .await?
-                .iter()
-                .any(|it| unowned(it.meta()))
-            || Api::<DevDomain>::namespaced(client(), workspace)
-                .list(&naming)
-                .await?
-                .iter()
-                .any(|it| unowned(it.meta())))
+        Ok(self.has_unowned::<EgressAllowlist>(workspace, rig).await?
+            || self.has_unowned::<PortForward>(workspace, rig).await?
+            || self.has_unowned::<DevDomain>(workspace, rig).await?)
+    }
+
+    async fn has_unowned<K>(&self, workspace: &str, rig: &str) -> kube::Result<bool>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+    {
+        let naming = ListParams::default().fields(&format!("spec.rig={rig}"));
+        let records = Api::<K>::namespaced(self.records.clone(), workspace).list(&naming).await?;
+        Ok(records.iter().any(|record| record.meta().owner_references.is_none()))
     }
 }
 

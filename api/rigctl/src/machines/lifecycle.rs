@@ -30,7 +30,7 @@ pub async fn close_all(session: &Session, names: &[String]) -> Result<()> {
 pub async fn live(session: &Session, name: &str) -> Result<Rig> {
     let rig: Rig = session.get(Kind::of::<Rig>(), name).await?;
     match rig.status.as_ref().map(|status| status.phase) {
-        Some(phase @ (Phase::Closing | Phase::Closed | Phase::Failed)) => {
+        Some(phase) if phase.is_over() => {
             bail!("rig/{name} is {phase}, which is final; open a new one")
         }
         _ => Ok(rig),

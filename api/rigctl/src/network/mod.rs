@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use clap::Subcommand;
 use http::StatusCode;
 use rigs_client::Home;
-use rigs_crds::{Kind, Phase, Rig};
+use rigs_crds::{Kind, Rig};
 use rigs_ports::Authority;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -47,7 +47,7 @@ impl Command {
 async fn open_rig(session: &Session, name: &str) -> Result<Rig> {
     let rig: Rig = session.get(Kind::of::<Rig>(), name).await?;
     match rig.status.as_ref().map(|status| status.phase) {
-        Some(phase) if phase.is_final() || phase == Phase::Closing => bail!("the rig {name} is {phase}"),
+        Some(phase) if phase.is_over() => bail!("the rig {name} is {phase}"),
         _ if !rig.spec.surface.is_vm() => bail!("the rig {name} is on the host's own network, and has no gate"),
         _ => Ok(rig),
     }

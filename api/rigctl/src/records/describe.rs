@@ -99,7 +99,7 @@ fn identity(record: &Value) -> Table {
 /// What applies where the spec is silent.
 fn rig_defaults(written: &Value) -> Result<Value> {
     let spec = RigSpec::deserialize(written)?;
-    let host_cpus = std::thread::available_parallelism().map_or(1, |count| count.get() as u32);
+    let host_cpus = rigs_platform::host::cpus();
     let mut defaults = json!({
         "engine": spec.engine(),
         "display": spec.display(),
