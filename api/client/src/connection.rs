@@ -147,6 +147,15 @@ impl Client {
         }
     }
 
+    pub async fn get(&self, path: &str) -> Result<Bytes> {
+        self.call(Request::get(path).body(Bytes::new()).map_err(Error::Request)?).await
+    }
+
+    /// With no body.
+    pub async fn post(&self, path: &str) -> Result<Bytes> {
+        self.call(Request::post(path).body(Bytes::new()).map_err(Error::Request)?).await
+    }
+
     /// Posts an action. A refusal comes back as its answer, `{"ok": false, …}`, whichever layer refused.
     pub async fn act(&self, path: &str, action: Bytes) -> Result<Value> {
         let (response, connection) =

@@ -48,8 +48,11 @@ pub struct DaemonInfo {
 
 impl Client {
     pub async fn info(&self) -> Result<DaemonInfo> {
-        let request = http::Request::get(INFO_PATH).body(Default::default()).map_err(Error::Request)?;
-        serde_json::from_slice(&self.call(request).await?)
+        serde_json::from_slice(&self.get(INFO_PATH).await?)
             .map_err(|_| Error::Answer("it is another version of rigctl; run `rigctl stop --keep`".into()))
+    }
+
+    pub async fn whoami(&self) -> Result<WhoAmI> {
+        Ok(serde_json::from_slice(&self.get(WHOAMI_PATH).await?)?)
     }
 }

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use bytes::Bytes;
-use http::Request;
-use rigs_client::{Client, Collection, Query, WHOAMI_PATH, WhoAmI, conversation_path, rig_path};
+use rigs_client::{Client, Collection, Query, WhoAmI, conversation_path, rig_path};
 use rigs_crds::{DEFAULT_WORKSPACE, Engine, Kind, Phase, Rig, Surface};
 use rigs_verbs::Verbs;
 use rigs_verbs::browser::Browser;
@@ -124,7 +122,7 @@ fn seen_in_the_picture(arguments: &mut Map<String, Value>) -> &mut Map<String, V
 
 impl Agent {
     pub async fn identify(client: Client) -> rigs_client::Result<Self> {
-        let WhoAmI { workspace, conversation, .. } = serde_json::from_slice(&client.call(get(WHOAMI_PATH)).await?)?;
+        let WhoAmI { workspace, conversation, .. } = client.whoami().await?;
         Ok(Self {
             client,
             workspace: workspace.unwrap_or(DEFAULT_WORKSPACE.to_owned()),
@@ -185,7 +183,7 @@ impl Agent {
 
     async fn overview(&self) -> Result<Vec<Value>> {
         let mut listing: Value =
-            serde_json::from_slice(&self.client.call(get(&format!("/v1/workspaces/{}/rigs", self.workspace))).await?)?;
+            serde_json::from_slice(&self.client.get(&format!("/v1/workspaces/{}/rigs", self.workspace)).await?)?;
         Ok(serde_json::from_value(listing["rigs"].take())?)
     }
 
@@ -254,8 +252,4 @@ impl Agent {
             let _ = context.peer.notify_progress(progress).await;
         }
     }
-}
-
-fn get(path: &str) -> Request<Bytes> {
-    Request::get(path).body(Bytes::new()).expect("the path is made of names")
 }

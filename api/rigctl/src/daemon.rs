@@ -130,6 +130,6 @@ async fn stop(keep: bool) -> Result<()> {
 
 async fn kubeconfig(global: &Global) -> Result<()> {
     let session = global.connect().await?;
-    let kubeconfig = session.client.call(Request::get(KUBECONFIG_PATH).body(Default::default())?).await?;
+    let kubeconfig = session.client.get(KUBECONFIG_PATH).await?;
     terminal::print(str::from_utf8(&kubeconfig)?)
 }

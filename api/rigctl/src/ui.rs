@@ -5,7 +5,6 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use clap::Args;
-use http::Request;
 use serde_json::Value;
 
 use crate::session::Global;
@@ -23,7 +22,7 @@ pub struct Ui {
 impl Ui {
     pub async fn run(self, global: &Global) -> Result<()> {
         let session = global.connect().await?;
-        let login = session.client.call(Request::post("/daemon/logins").body(Default::default())?).await?;
+        let login = session.client.post("/daemon/logins").await?;
         let mut link = serde_json::from_slice::<Value>(&login)?["url"].as_str().unwrap_or_default().to_owned();
         if global.workspace.as_deref().is_some_and(rigs_crds::is_name) {
             link += &format!("&workspace={}", session.workspace);

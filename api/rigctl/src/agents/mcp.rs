@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use http::Request;
-use rigs_client::{Client, DEFAULT_AGENT, WHOAMI_PATH, WhoAmI};
+use rigs_client::DEFAULT_AGENT;
 
 use crate::machines::{image, random_hex, termination, worktree};
 use crate::session::Global;
@@ -30,7 +29,7 @@ pub struct Mcp {
 impl Mcp {
     pub async fn run(self, global: &Global) -> Result<()> {
         let session = global.connect().await?;
-        let me = whoami(&session.client).await?;
+        let me = session.client.whoami().await?;
         // A token that is held to a conversation has one already.
         let given = self.conversation.or(me.conversation.filter(|own| *own != me.name));
         let conversation = given.clone().unwrap_or_else(|| format!("mcp-{}", random_hex(8)));
@@ -42,18 +41,14 @@ impl Mcp {
         let named = self.worktree.as_deref().map(worktree::absolute).transpose()?;
         let around = || rigs_git::enclosing_repository(".".as_ref())?.into_os_string().into_string().ok();
         let mut client = agent(named.clone().or_else(around).as_deref())?;
-        match whoami(&client).await {
+        match client.whoami().await {
             Err(refusal) if named.is_none() => {
                 client = agent(None)?;
-                whoami(&client).await?;
+                client.whoami().await?;
                 terminal::note(format_args!("note: the agent gets no worktree: {refusal}"));
             }
             checked => drop(checked?),
         }
         rigs_mcp::serve_stdio(client, given.is_none(), termination()).await
     }
-}
-
-async fn whoami(client: &Client) -> Result<WhoAmI> {
-    Ok(serde_json::from_slice(&client.call(Request::get(WHOAMI_PATH).body(Default::default())?).await?)?)
 }

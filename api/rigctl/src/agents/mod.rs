@@ -11,7 +11,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
-use http::Request;
 use rigs_client::rig_path;
 use rigs_crds::Answer;
 
@@ -63,7 +62,7 @@ impl Command {
 
 async fn control(global: &Global, rig: &str, route: &str, done: &str) -> Result<()> {
     let session = global.connect().await?;
-    session.client.call(Request::post(rig_path(&session.workspace, rig, route)).body(Default::default())?).await?;
+    session.client.post(&rig_path(&session.workspace, rig, route)).await?;
     terminal::announce(format_args!("rig/{rig} {done}"));
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The commands that change a rig's desired state, and return when the world matches.
 
 use anyhow::{Result, bail};
-use http::{Request, StatusCode};
+use http::StatusCode;
 use rigs_client::rig_path;
 use rigs_crds::{DesiredState, Kind, Phase, Rig, Span};
 use serde_json::json;
@@ -52,8 +52,8 @@ pub async fn set_state(session: &Session, name: &str, state: DesiredState) -> Re
         DesiredState::Closed => Phase::Closed,
         DesiredState::Running => {
             // One that the idle ladder or the budget put to sleep wakes only for use.
-            let touch = Request::post(rig_path(&session.workspace, name, "touch")).body(Default::default())?;
-            when_ready(async || session.client.call(touch.clone()).await).await?;
+            let touch = rig_path(&session.workspace, name, "touch");
+            when_ready(async || session.client.post(&touch).await).await?;
             rig = session.get(kind, name).await?;
             Phase::Ready
         }
@@ -86,8 +86,7 @@ pub async fn extend(session: &Session, name: &str, more: Span) -> Result<()> {
 
 /// The log is the guest's text, so it may not act on the terminal.
 pub async fn logs(session: &Session, name_or_id: &str) -> Result<()> {
-    let request = Request::get(rig_path(&session.workspace, name_or_id, "log")).body(Default::default())?;
-    let log = session.client.call(request).await?;
+    let log = session.client.get(&rig_path(&session.workspace, name_or_id, "log")).await?;
     let log = String::from_utf8_lossy(&log);
     let printable = |line: &str| line.split('\t').map(terminal::printable).collect::<Vec<_>>().join("\t") + "\n";
     terminal::print(log.lines().map(printable).collect::<String>())
