@@ -31,21 +31,12 @@ pub enum Standing {
     Ousted,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the host name {0} belongs to another data directory; choose another --host-name, or if that host is gone for \
+     good, delete the RigHost {0}, which fails its rigs"
+)]
 struct NameTaken(String);
-
-impl std::error::Error for NameTaken {}
-
-impl std::fmt::Display for NameTaken {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self(name) = self;
-        write!(
-            formatter,
-            "the host name {name} belongs to another data directory; choose another --host-name, or if that host is \
-             gone for good, delete the RigHost {name}, which fails its rigs"
-        )
-    }
-}
 
 pub fn leases(client: &Client) -> Api<Lease> {
     Api::namespaced(client.clone(), NAMESPACE)

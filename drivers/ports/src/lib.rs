@@ -9,8 +9,6 @@ mod page;
 mod router;
 mod upstream;
 
-use std::fmt;
-
 pub use authority::Authority;
 pub use forward::Forward;
 use futures::future::BoxFuture;
@@ -26,20 +24,13 @@ pub trait Door: Send + Sync {
     fn dial(&self, port: u16) -> BoxFuture<'_, Result<Box<dyn Line>, DialError>>;
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum DialError {
+    #[error("nothing listens there")]
     NotListening,
     /// With why the machine takes no connection.
+    #[error("{0}")]
     Unavailable(String),
-}
-
-impl fmt::Display for DialError {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::NotListening => "nothing listens there",
-            Self::Unavailable(cause) => cause,
-        })
-    }
 }
 
 /// For each direction of a relayed connection.

@@ -32,15 +32,9 @@ const LONGEST_RING: Duration = Duration::from_secs(8);
 const LONGEST_COMPLAINT: usize = 500;
 const LONGEST_OUTPUT: usize = 1 << 20;
 
-/// The agent speaks another version of the protocol.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("its agent is from another version of rigctl")]
 pub struct OtherVersion;
-
-impl std::fmt::Display for OtherVersion {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("its agent is from another version of rigctl")
-    }
-}
 
 #[derive(Clone)]
 pub struct Guest {

@@ -2,7 +2,6 @@
 //!
 //! Where QEMU cannot save or restore that memory, a template is only the prepared disk, and its machines boot cold.
 
-use std::fmt;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -53,14 +52,9 @@ impl Kind {
 }
 
 /// The context of an error that a template without memory would not meet.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("its memory cannot be saved")]
 struct Unsaved;
-
-impl fmt::Display for Unsaved {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("its memory cannot be saved")
-    }
-}
 
 /// A template that is ready for use: pinned beside the machines.
 pub struct Template {

@@ -27,14 +27,9 @@ pub struct Registry {
 }
 
 /// An answer that asking again would not change.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Refusal(String);
-
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
 
 /// The settings of any download: the host's proxy and certificate authorities, and a limit to its patience.
 pub fn client() -> ConfigBuilder<AgentScope> {
