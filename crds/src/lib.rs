@@ -19,7 +19,6 @@ pub use catalog::{Column, Kind};
 pub use condition::{Condition, READY, ReadyStatus, is_ready, set_condition, whole_seconds};
 pub use editor::editor_schema;
 pub use kinds::*;
-pub use owned::AUTOMATIC_LABEL;
 pub use provenance::*;
 pub use schema::{Schema, Type};
 pub use size::{ParseSizeError, Size};

@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// Marks a PortForward that exists only because the guest listens.
-pub const AUTOMATIC_LABEL: &str = "rigs.dev/automatic";
+const AUTOMATIC_LABEL: &str = "rigs.dev/automatic";
 
 impl Rig {
     /// The rig's own list. There is one, which later rules are added to.

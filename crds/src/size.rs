@@ -32,11 +32,6 @@ impl Size {
     pub const fn bytes(self) -> u64 {
         self.bytes
     }
-
-    /// Rounds up to a mebibyte.
-    pub const fn mib(self) -> u64 {
-        self.bytes.div_ceil(1 << 20)
-    }
 }
 
 #[derive(Debug, Eq, PartialEq, thiserror::Error)]

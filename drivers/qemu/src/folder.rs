@@ -50,7 +50,6 @@ pub struct Shape {
 #[serde(rename_all = "camelCase")]
 pub struct Build {
     pub surface: Surface,
-    #[serde(default)]
     pub engine: Option<Engine>,
     pub backend: Backend,
     pub shape: Shape,
@@ -60,7 +59,6 @@ pub struct Build {
     /// Whether RAM starts as [`MEMORY`]. After a cold boot it starts as zeroes.
     pub has_memory: bool,
     /// What the image said of itself when its template was made.
-    #[serde(default)]
     pub survey: ImageSurvey,
 }
 
