@@ -1,6 +1,7 @@
 //! The programs that Rigs runs, where each kind of host keeps them, and how to install each there.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
 
@@ -26,7 +27,8 @@ pub enum Family {
 
 impl Family {
     pub fn of_host() -> Self {
-        os::family()
+        static FAMILY: LazyLock<Family> = LazyLock::new(os::family);
+        *FAMILY
     }
 
     /// By the text of `/etc/os-release`.
