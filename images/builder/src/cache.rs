@@ -95,10 +95,11 @@ impl Cache {
         self.root.join(format!(".{name}.download"))
     }
 
-    /// Removes what interrupted builds have left, and returns its size.
+    /// Removes what interrupted builds and evictions have left, and returns its size.
     pub fn clear_abandoned(&self) -> u64 {
         let clear = |leftover: String| {
-            let (name, _) = leftover.rsplit_once('.').filter(|(_, end)| ["partial", "download"].contains(end))?;
+            let (name, _) =
+                leftover.rsplit_once('.').filter(|(_, end)| ["partial", "download", "evicted"].contains(end))?;
             let (lock, path) = (File::open(self.root.join(format!("{name}.lock"))).ok()?, self.root.join(&leftover));
             lock.try_lock().ok()?;
             let bytes = Usage::of(&path, leftover).map(|it| it.bytes).or_else(|_| path.metadata().map(|it| it.len()));
@@ -238,6 +239,16 @@ mod tests {
         assert!(Cache::new(root.path()).get_or_build("image", &(Arc::new(drop) as Report), build).await.is_err());
         let left: Vec<_> = fs::read_dir(root.path().join(LAYOUT)).unwrap().map(|it| it.unwrap().file_name()).collect();
         assert_eq!(left, [".image.lock"]);
+    }
+
+    #[tokio::test]
+    async fn what_an_interrupted_eviction_left_is_cleared() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache::new(root.path());
+        let left = cache.root.join(".old.evicted");
+        fs::rename(fill(&cache, "old").await.path(), &left).unwrap();
+        cache.clear_abandoned();
+        assert!(!left.exists());
     }
 
     #[tokio::test]
