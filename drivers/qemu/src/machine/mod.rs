@@ -1,5 +1,6 @@
 //! A rig's machine as everybody but its own task sees it: a status to watch, and a queue of orders.
 
+mod door;
 mod lease;
 mod network;
 mod rescue;
@@ -10,14 +11,14 @@ mod task;
 mod worktree;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rigs_driver::{Blueprint, Id, Observation, Owner, Progress, State, Step};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use self::lease::{Lease, LeaseError};
+pub use self::lease::Lease;
 use crate::driver::Host;
 use crate::folder::Folder;
 use crate::guest::Guest;
@@ -56,11 +57,7 @@ enum Order {
 
 impl Machine {
     pub fn start(host: &Arc<Host>, id: &Id, blueprint: Blueprint) -> Arc<Self> {
-        let seen = Observation {
-            memory: blueprint.spec.memory().bytes(),
-            deadline: Some(blueprint.deadline),
-            ..Observation::new(id.clone(), blueprint.owner.clone())
-        };
+        let seen = Observation::starting(id, &blueprint);
         Self::spawn(host, seen, "starting", Order::Step(Step::Start(Box::new(blueprint))))
     }
 
@@ -87,14 +84,7 @@ impl Machine {
 
     pub fn observe(&self) -> Observation {
         let status = self.status.borrow();
-        let mut seen = status.seen.clone();
-        seen.idle_for = if seen.users > 0 { Duration::ZERO } else { status.last_used.elapsed() };
-        if let Some(setback) = &mut seen.setback {
-            setback.ago = status.last_event.elapsed();
-        }
-        if let State::Exited { ago, .. } = &mut seen.state {
-            *ago = status.last_event.elapsed();
-        }
+        let mut seen = status.seen.aged(status.last_used.elapsed(), status.last_event.elapsed());
         drop(status);
         seen.resident = seen.pid.and_then(rigs_platform::host::private_bytes).unwrap_or(0);
         seen
@@ -137,11 +127,10 @@ impl Machine {
 
     pub fn set_deadline(&self, deadline: SystemTime) {
         // Under the status lock, as the claim of the folder is, so that neither undoes the other.
-        self.status.send_if_modified(|status| {
+        self.quietly(|status| {
             if rigs_keeper::set_deadline(self.folder.path(), deadline).is_ok() || status.seen.state == State::Starting {
                 status.seen.deadline = Some(deadline);
             }
-            false
         });
     }
 
@@ -158,6 +147,16 @@ impl Machine {
         outcome.await.unwrap_or_else(|_| Err("the rig closed during the snapshot".to_owned()))
     }
 
+    /// Changes the status and wakes nobody, for what happens with every action and that nobody waits for.
+    fn quietly<T>(&self, change: impl FnOnce(&mut Status) -> T) -> T {
+        let mut result = None;
+        self.status.send_if_modified(|status| {
+            result = Some(change(status));
+            false
+        });
+        result.expect("it is always called")
+    }
+
     /// Changes the status and tells the controllers. Once the machine is doomed, that is all that it says.
     fn update(&self, change: impl FnOnce(&mut Status)) {
         let mut owner = None;
@@ -168,7 +167,7 @@ impl Machine {
             }
             owner.is_some()
         });
-        owner.inspect(|owner| self.host.announce(&self.id, owner));
+        owner.inspect(|owner| self.host.roster.announce(&self.id, owner));
     }
 }
 
