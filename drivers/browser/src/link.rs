@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, Weak};
 use futures::StreamExt;
 use rigs_ports::Line;
 use rigs_protocol::browser::{END, GIVE_UP, MEMO};
-use rigs_verbs::Picture;
 use rigs_verbs::error::{Error, Result};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -15,6 +14,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::CancellationToken;
 
+use crate::frames::Cast;
 use crate::logs::Logs;
 use crate::state::State;
 
@@ -34,8 +34,9 @@ pub struct Link {
     state: watch::Sender<State>,
     ended: CancellationToken,
     pub logs: Arc<Logs>,
-    /// The last frame that the browser has pushed.
-    pub pushed: watch::Sender<Option<Arc<Picture>>>,
+    pub cast: watch::Sender<Cast>,
+    /// Changes when a person has done something that is likely to show.
+    pub touched: watch::Sender<()>,
     /// The DevTools execution contexts of our script, by frame.
     pub worlds: Mutex<HashMap<String, Value>>,
 }
@@ -56,7 +57,8 @@ impl Link {
             state: watch::Sender::new(state.unwrap_or_default()),
             ended: CancellationToken::new(),
             logs,
-            pushed: watch::Sender::default(),
+            cast: watch::Sender::default(),
+            touched: watch::Sender::default(),
             worlds: Mutex::default(),
         });
         let (weak, ended) = (Arc::downgrade(&link), link.ended.clone());

@@ -32,8 +32,6 @@ use crate::verbs::PATIENCE;
 
 const PICTURE: u8 = 0;
 const PICTURES_IN_FLIGHT: usize = 2;
-/// After this the guest stops making frames for it.
-const STALLED_AFTER: Duration = Duration::from_secs(2);
 /// An address can change with nothing but the picture to show for it.
 const BETWEEN_ADDRESSES: Duration = Duration::from_secs(1);
 /// Before each look at whether a key has copied anything.
@@ -110,10 +108,10 @@ impl View {
     async fn show(&self) -> Result<(), Refusal> {
         let mut bounds = self.bounds.subscribe();
         loop {
-            self.viewer.until_ready().await;
             let size = *bounds.borrow_and_update();
             let mut frames = frames::of(&self.pass, size).await?;
-            while timeout(STALLED_AFTER, self.viewer.until_ready()).await.is_ok() {
+            loop {
+                self.viewer.until_ready().await;
                 let frame = tokio::select! { frame = frames.next() => frame, _ = bounds.changed() => break };
                 let Some(Frame { place, picture, .. }) = frame else { return Ok(()) };
                 let place = place.unwrap_or_default().concat().into_iter().flat_map(|it| (it as u16).to_be_bytes());

@@ -28,6 +28,10 @@ const sizeOf = ({ clientWidth, clientHeight }, scale = 1) => [
   Math.ceil(clientHeight * scale),
 ];
 
+/** Firefox and WebKit take longer to shrink a picture than to make it, so the page does that. @param {Rig} rig @param {Element} canvas @returns {Pair} */
+const boundsOf = ({ spec }, canvas) =>
+  spec.engine && spec.engine !== "chromium" ? [SIDES[0][1], SIDES[1][1]] : sizeOf(canvas, devicePixelRatio);
+
 /** @param {() => Rig} current @param {Link} link @param {HTMLTextAreaElement} field */
 function followInput(current, link, field) {
   const { surface } = current().spec;
@@ -121,9 +125,9 @@ export function Screen({ rig }) {
   useDisplayOf(rig, panel);
   useLayoutEffect(() => {
     if (!canvas.current || !field.current) return;
-    const link = new Link(rig, canvas.current, sizeOf(canvas.current, devicePixelRatio));
+    const link = new Link(rig, canvas.current, boundsOf(rig, canvas.current));
     let timer = 0;
-    const resized = () => (link.resize(sizeOf(link.canvas, devicePixelRatio)), setPanel(sizeOf(link.canvas)));
+    const resized = () => (link.resize(boundsOf(rig, link.canvas)), setPanel(sizeOf(link.canvas)));
     const sizes = new ResizeObserver(() => (clearTimeout(timer), (timer = window.setTimeout(resized, AFTER_RESIZING))));
     sizes.observe(link.canvas);
     followInput(() => latest.current, link, field.current);

@@ -1,7 +1,5 @@
 //! What Chromium's events mean.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::JPEG;
@@ -48,10 +46,12 @@ pub fn interpret(link: &Link, event: &Value) {
         "Page.javascriptDialogClosed" => link.update(|state| state.dialog = None),
         "Page.screencastFrame" => {
             send("Page.screencastFrameAck", json!({"sessionId": params["sessionId"].as_u64()}));
-            if link.pushed.is_closed() || tab() != link.read(|state| Some(state.current.clone())) {
-                return send("Page.stopScreencast", json!({}));
+            let stop = || send("Page.stopScreencast", json!({}));
+            if tab() != link.read(|state| Some(state.current.clone())) {
+                return stop();
             }
-            link.pushed.send_replace(picture::checked(field("data").to_owned(), JPEG).ok().map(Arc::new));
+            let frame = picture::checked(field("data").to_owned(), JPEG).ok();
+            link.cast.send_modify(|cast| cast.push(frame, stop));
         }
         "Browser.downloadWillBegin" => link.update(|state| {
             state.download_began(field("guid"), field("suggestedFilename"));

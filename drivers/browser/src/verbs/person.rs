@@ -80,7 +80,11 @@ impl Visit {
             };
             page.send(&held(&gesture.modifiers(), [Input::Move(self.point(at))].into_iter().chain(inputs))).await
         };
-        self.on_page(following).await.map(drop)
+        self.on_page(following).await?;
+        if !matches!(gesture, Gesture::MouseMove { .. }) {
+            self.0.link.touched.send_replace(());
+        }
+        Ok(())
     }
 
     pub async fn clipboard(&self) -> Result<Clip> {
