@@ -17,8 +17,9 @@ demo:
 	cargo build --release --locked
 	@scripts/demo.sh $(RIGCTL)
 
-## Makes a tarball, and on Debian a .deb, in target/dist. It needs jq.
+## Makes a tarball, and on Debian a .deb, in target/dist.
 dist: build
+	@scripts/install-packages.sh dist
 	packaging/build.sh $(RIGCTL) target/dist
 
 lint:
@@ -73,6 +74,7 @@ bench: build
 	@e2e/install-tools.sh
 	cargo build --release --locked --package rigs-e2e --package bench-fleet
 	target/release/bench-machines
+	target/release/bench-interfaces
 	target/release/bench-images
 	target/release/bench-network
 	target/release/bench-records
@@ -90,7 +92,7 @@ soak: build
 
 ## As root: installs with cargo, from the tarball and from the .deb, and does the main job with each as an ordinary user.
 check-install:
-	@scripts/install-packages.sh build run
+	@scripts/install-packages.sh build run dist
 	packaging/check.sh
 
 ## Tries every verb on a real device: make check-phone SURFACE=android PACKAGE=shop.apk APP=com.example.shop [DEVICE=…]

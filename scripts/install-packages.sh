@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what this host lacks for some purposes: build, run, test, bench, arm. Does nothing if it has it all.
-# The first two know Debian and Ubuntu, Fedora, Arch and Homebrew; the others need Debian. It runs on a Mac's bash 3.2.
+# Installs what this host lacks for some purposes: build, run, dist, test, bench, arm. Does nothing if it has it all.
+# The first three know Debian and Ubuntu, Fedora, Arch and Homebrew; the others need Debian. It runs on a Mac's bash 3.2.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -113,13 +113,18 @@ for purpose in "$@"; do
         need curl command -v curl
         need python3-venv python3 -c 'import ensurepip'
         ;;
+    dist)
+        need jq command -v jq
+        need binutils command -v objdump
+        need curl command -v curl
+        ;;
     arm)
         need_registry
         need_qemu aarch64
         need "qemu-user-static binfmt-support arch-test" arch-test arm64
         ;;
     *)
-        echo "usage: $0 build|run|test|bench|arm..." >&2
+        echo "usage: $0 build|run|dist|test|bench|arm..." >&2
         exit 2
         ;;
     esac

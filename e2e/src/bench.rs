@@ -94,13 +94,17 @@ impl Report {
     }
 
     pub fn print(&self) {
-        let width = |column: usize| self.rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        let rule = std::array::from_fn(|column| "-".repeat(width(column)));
-        for row in [&self.rows[0], &rule].into_iter().chain(&self.rows[1..]) {
-            let cells: Vec<_> =
-                row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
-            println!("| {} |", cells.join(" | "));
-        }
+        print_table(&self.rows);
+    }
+}
+
+/// In Markdown. The first row is the head.
+pub fn print_table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let rule = std::array::from_fn(|column| "-".repeat(width(column)));
+    for row in [&rows[0], &rule].into_iter().chain(&rows[1..]) {
+        let cells: Vec<_> = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
+        println!("| {} |", cells.join(" | "));
     }
 }
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
-import { act, attempt, auditOf, colourAt, drop, eventually, placeOf, show } from "./harness.js";
+import { act, attempt, auditOf, colourAt, drop, eventually, logIn, placeOf, show } from "./harness.js";
 
 const asAgent = async (action) =>
   JSON.parse((await attempt(["act", "web", JSON.stringify(action)], { RIG_TOKEN: process.env.BOT })).stdout);
@@ -83,6 +83,28 @@ export const browserChecks = {
       JSON.stringify((await auditOf("web")).filter((row) => row.action !== "evaluate")),
       /pasted|日本/,
     );
+  },
+
+  async "on a Mac, Command copies and pastes, and Control+c stays in the guest"(page) {
+    const mac = await logIn(page.context().browser());
+    await mac.addInitScript("Object.defineProperty(navigator, 'platform', { value: 'MacIntel' })");
+    await mac.reload();
+    await show(mac, "web");
+    await evaluate("field.value = 'from the guest'");
+    await mac.evaluate("navigator.clipboard.writeText('mine')");
+    await click(mac, [100, 30]);
+    for (const chord of ["Meta+a", "Control+c", "Meta+c"]) await mac.keyboard.press(chord);
+    await mac.button("For ten minutes").click();
+    await eventually("it has crossed", async () => (await mac.evaluate("navigator.clipboard.readText()")) !== "mine");
+    assert.equal(await mac.evaluate("navigator.clipboard.readText()"), "from the guest");
+    assert.equal(await mac.getByRole("dialog").count(), 0, "only Command asked");
+    await mac.evaluate("navigator.clipboard.writeText('from the Mac')");
+    await mac.getByLabel("Keys for web").focus();
+    // Chromium on Linux has to be told that this chord pastes.
+    const paste = { type: "rawKeyDown", key: "v", code: "KeyV", modifiers: 4, commands: ["paste"] };
+    await (await mac.context().newCDPSession(mac)).send("Input.dispatchKeyEvent", paste);
+    await untilTrue("field.value === 'from the Mac'");
+    await mac.close();
   },
 
   async "files dropped on an upload zone reach the page"(page) {

@@ -92,6 +92,17 @@ export const terminalChecks = {
     await page.getByRole("link", { name: "https://shop.localhost:" }).waitFor();
   },
 
+  async "a port is shared on the LAN, and taken back"(page) {
+    const [share, shown] = [page.button("Share port 4000 on the LAN"), page.getByText("On the LAN at port")];
+    await share.click();
+    await page.button("Share it").click();
+    const url = `http://127.0.0.1:${(await shown.textContent()).split(" ").pop()}`;
+    assert.match(await (await fetch(url)).text(), /Drop files here/);
+    await share.click();
+    await shown.waitFor({ state: "detached" });
+    await assert.rejects(fetch(url));
+  },
+
   async "an agent's request is approved, and its words stay text"(page) {
     process.env.BOT = await rigctl("token", "create", "bot", "--role", "agent", "--conversation", "shop");
     const asking = attempt(["allow", "dev", "asked.invalid"], { RIG_TOKEN: process.env.BOT });

@@ -1,10 +1,10 @@
 //! What a model sees, what a person sees, and what the audit log keeps.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rigs_e2e::browser::Browser;
+use rigs_e2e::browser::{Browser, ENGINES};
 use rigs_e2e::frames::{Viewer, size_of};
 use rigs_e2e::mcp::Mcp;
-use rigs_e2e::{Run, assert_mentions};
+use rigs_e2e::{Run, assert_mentions, eventually};
 use serde_json::{Value, json};
 
 fn agent(browser: &Browser) -> Mcp {
@@ -24,6 +24,9 @@ pub fn a_model_gets_a_small_picture_and_hits_what_it_sees(browser: &Browser) {
         &mcp.call("browser_use", json!({"action": "reload", "engine": "edge"})).unwrap_err(),
         &["`engine`"],
     );
+    let mut read_as = |it: &str| mcp.call("browser_use", json!({"action": "extract", "rig": engine, "engine": it}));
+    read_as(engine).unwrap();
+    assert_mentions(&read_as(ENGINES.iter().find(|it| *it != engine).unwrap()).unwrap_err(), &["another engine"]);
 
     browser.act("set_viewport", json!({"width": 400, "height": 300}));
     let file = format!("{engine}.picture");
@@ -48,6 +51,18 @@ pub fn a_viewer_gets_a_frame_when_the_page_changes(browser: &Browser) {
     assert_ne!(next(), first);
     drop(stream);
     browser.act("set_viewport", json!({"width": 1280, "height": 800}));
+}
+
+pub fn a_persons_drop_fills_a_file_input(browser: &Browser) {
+    let input = "<input id=zone type=file style='position: fixed; left: 45%; top: 45%; width: 10%; height: 10%'>";
+    browser.evaluate(&format!("document.body.insertAdjacentHTML('beforeend', {input:?})"));
+    let (api, grants) = (browser.home.api(), format!("/v1/workspaces/default/rigs/{}/grants?scope=write", browser.rig));
+    let url =
+        format!("{}&file=3:a.txt&x=0.5&y=0.5", api.post(&grants, &Value::Null).expect(200)["files"].as_str().unwrap());
+    let landed = api.try_call("POST", &url, "application/octet-stream", b"abc").unwrap().expect(200);
+    assert_eq!(landed["delivery"], if browser.rig == "chromium" { "dropEvent" } else { "fileInput" });
+    eventually("it has the file", || (browser.evaluate("zone.files[0]?.text()") == "abc").then_some(()));
+    browser.evaluate("zone.remove()");
 }
 
 pub fn a_page_is_heard_on_the_speakers(browser: &Browser) {
@@ -85,4 +100,6 @@ pub fn the_audit_log_has_no_typed_text(browser: &Browser) {
     }
     let password = &entered.iter().filter(|row| row["action"] == "fill").nth(1).unwrap()["detail"]["text"];
     assert_eq!((&password["length"], password["hash"].as_str().map(str::len)), (&json!(7), Some(32)), "{log}");
+    let texts = entered.iter().map(|row| &row["detail"]["text"]);
+    assert!(texts.filter(|text| text["length"] == 1).all(|text| text["hash"].is_null()), "{log}");
 }

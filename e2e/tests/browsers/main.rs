@@ -40,6 +40,7 @@ const CHECKS: &[(&str, Check)] = checks![
     pages::a_large_page_comes_in_parts,
     lanes::a_model_gets_a_small_picture_and_hits_what_it_sees,
     lanes::a_viewer_gets_a_frame_when_the_page_changes,
+    lanes::a_persons_drop_fills_a_file_input,
     lanes::a_page_is_heard_on_the_speakers,
     lanes::a_takeover_leaves_observing_and_releases_the_button,
     lanes::the_audit_log_has_no_typed_text,
