@@ -10,7 +10,8 @@ use rigs_client::{AGENT_HEADER, CONVERSATION_HEADER, Client, DEFAULT_AGENT, Home
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
-use crate::server::{Agent, Server};
+use crate::agent::Agent;
+use crate::server::Server;
 
 /// The caller's token has been checked before a request gets here.
 pub fn router(home: Home) -> Router {

@@ -9,7 +9,8 @@ use rigs_controllers::control_notice;
 use rigs_crds::{Conversation, Kind, Rig};
 use rmcp::{Peer, RoleServer, ServiceExt};
 
-use crate::server::{Agent, Server};
+use crate::agent::Agent;
+use crate::server::Server;
 
 /// Serves until the client goes or `stop` resolves. `client` must act as an agent.
 pub async fn serve_stdio(client: Client, ends_conversation: bool, stop: impl Future) -> Result<()> {
