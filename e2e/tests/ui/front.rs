@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use rigs_e2e::api::Api;
-use rigs_e2e::{Home, assert_mentions, eventually};
+use rigs_e2e::network::{PUBLIC, in_own_network};
+use rigs_e2e::{Home, Run, assert_mentions, eventually};
 
 use crate::Bare;
 
@@ -59,5 +60,21 @@ fn the_owners_certificate_is_served_under_its_name_and_the_pinned_one_still_work
     home.api().get("/v1/whoami").expect(200);
     let mut curl = home.program("curl");
     curl.args(["-sf", "--noproxy", "*", "--cacert", "home/ui.crt", &url.replace("127.0.0.1", "rigs.localhost")]);
-    assert_mentions(&rigs_e2e::Run::run(&mut curl).ok(), &["<title>Rigs</title>"]);
+    assert_mentions(&curl.run().ok(), &["<title>Rigs</title>"]);
+}
+
+#[test]
+fn on_another_address_the_page_and_its_log_in_take_only_tls() {
+    in_own_network(|| {
+        let (home, address) = (Home::new(), format!("{}:8443", PUBLIC[0]));
+        let daemon = home.command(&["serve", "--listen", &address]).start();
+        daemon.wait_for_output("listening");
+        let link = home.rigctl("ui --print").ok();
+        let code = link.trim().strip_prefix(&format!("https://{address}/#login=")).unwrap();
+        let curl = |arguments: &[&str]| home.program("curl").arg("-sfk").args(arguments).run();
+        assert_ne!(curl(&[&format!("http://{address}/"), "-H", "Host: localhost"]).code, Some(0));
+        let session = curl(&[&format!("https://{address}/ui/sessions"), "-d", code]).ok();
+        let (whoami, origin) = (format!("https://{address}/v1/whoami"), format!("Origin: https://{address}"));
+        assert_mentions(&curl(&[&whoami, "--oauth2-bearer", &session, "-H", &origin]).ok(), &["admin"]);
+    });
 }
