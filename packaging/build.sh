@@ -31,7 +31,7 @@ install -m 755 "$rigctl" "$prefix/bin/rigctl"
 "$rigctl" completion bash >"$prefix/share/bash-completion/completions/rigctl"
 "$rigctl" completion zsh >"$prefix/share/zsh/vendor-completions/_rigctl"
 "$rigctl" completion fish >"$prefix/share/fish/vendor_completions.d/rigctl.fish"
-cp -r README.md CHANGELOG.md docs manifests "$docs"
+cp -r README.md CHANGELOG.md docs examples manifests "$docs"
 cp LICENSE "$docs/copyright"
 notices | gzip -9n >"$docs/third-party-licences.gz"
 gzip -9n "$prefix"/share/man/man1/*.1

@@ -23,7 +23,7 @@ pub enum Command {
         /// Where to listen with TLS [default: 127.0.0.1, on the last port if it is free]
         #[arg(long, value_name = "ADDR")]
         listen: Option<SocketAddr>,
-        /// The most record requests to admit each second
+        /// The most record requests to admit each second, for each token
         #[arg(long, value_name = "N", default_value_t = DEFAULT_REQUEST_RATE)]
         request_rate: NonZeroU32,
         /// Be a host of the fleet on this Kubernetes cluster, from now on; RIG_HOME remembers it, and the next three

@@ -13,9 +13,9 @@ use axum::extract::State;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::{HeaderMap, StatusCode};
 use rigs_access::{Tokens, digest};
+use rigs_platform::crypto::random;
 use rigs_records::ApiError;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::{Value, json};
 
 use crate::Web;
@@ -30,12 +30,6 @@ pub struct Sessions {
     key: LessSafeKey,
     /// By the hash of each unused link's code: its token, and its end.
     links: Mutex<HashMap<String, (String, Instant)>>,
-}
-
-fn random<const LENGTH: usize>() -> [u8; LENGTH] {
-    let mut bytes = [0; LENGTH];
-    SystemRandom::new().fill(&mut bytes).expect("the system has random bytes");
-    bytes
 }
 
 impl Sessions {

@@ -26,7 +26,7 @@ const RETRIES: usize = 3;
 pub struct Apply {
     #[command(flatten)]
     files: Files,
-    /// Return when every rig is in the state that its spec asks for, and every snapshot is taken
+    /// Return when every rig is in the state that its spec asks for, and every other record is ready
     #[arg(long)]
     wait: bool,
     /// Stop waiting for a rig after this long
