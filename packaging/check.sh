@@ -41,7 +41,8 @@ job() {
     echo "ok: $1"
 }
 
-cargo install --locked --git "file://$PWD" --root "$work/cargo" --target-dir target rigctl
+# Not in target/: cargo takes a git checkout's files for unchanged, and would install whatever was built there last.
+cargo install --locked --git "file://$PWD" --root "$work/cargo" rigctl
 job "cargo install" "$work/cargo/bin"
 
 packaging/build.sh "$work/cargo/bin/rigctl" "$work/dist"
