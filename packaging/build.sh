@@ -20,6 +20,7 @@ notices() {
             printf '\n===== %s %s (%s)\n\n' "$name" "$number" "$licence"
             find "${manifest%/*}" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'copying*' -o -iname 'notice*' \) -exec cat {} +
         done
+    printf '\nThis software is based in part on the work of the Independent JPEG Group.\n\n'
     tail -n +1 api/web/page/vendor/*/LICENSE
 }
 

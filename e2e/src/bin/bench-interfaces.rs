@@ -117,7 +117,16 @@ fn with_two_terminals() -> Home {
     home
 }
 
+/// It fetches the kernel and Debian's packages, builds the image, and makes the template.
+fn first_run() {
+    let cache = tempfile::tempdir().unwrap();
+    let home = Home::with_guests().with_env("RIG_CACHE", cache.path().display().to_string());
+    let time = Figure::from(timed(|| drop(home.rigctl("run -- true").ok())));
+    println!("With an empty cache, the first `rigctl run` takes {}.\n", time.shown);
+}
+
 fn main() {
+    first_run();
     verbs(&with_two_terminals());
     let [usual, large] = [200, 2000].map(|count| commands(&with_two_terminals(), count));
     let rows = usual.into_iter().zip(large).map(|((work, usual), (_, large))| [work.to_owned(), usual, large]);
