@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use rigs_e2e::bench::proportional_memory;
@@ -16,6 +18,8 @@ use serde_json::{Value, json};
 const MINUTES: u64 = 30;
 /// In seconds. Closer together, they would be crash loops.
 const BETWEEN_KILLS: std::ops::Range<u64> = 10..40;
+/// The terminal, the desktop and each engine.
+const TEMPLATES: usize = 2 + ENGINES.len();
 const MOST_GROWTH: u64 = 16 << 20;
 const MOST_NEW_DESCRIPTORS: usize = 8;
 
@@ -24,6 +28,7 @@ struct Soak {
     end: Instant,
     /// By the rig's name: the rows that actions were answered with.
     rows: Mutex<BTreeMap<String, Vec<u64>>>,
+    successes: AtomicUsize,
 }
 
 impl Soak {
@@ -46,6 +51,7 @@ impl Soak {
             );
             for round in (0..rounds).take_while(|_| Instant::now() < self.end) {
                 for answer in actions.iter().map(|action| self.json(&["act", &name, &action.to_string()])) {
+                    self.successes.fetch_add(usize::from(answer["ok"] == true), Relaxed);
                     self.rows.lock().unwrap().entry(name.clone()).or_default().extend(answer["seq"].as_u64());
                 }
                 if round == rounds / 2 {
@@ -115,18 +121,28 @@ impl Soak {
         });
         let (rigs, actions) = self.check_audit_logs();
         self.home.rigctl("delete rigs --all").ok();
-        eventually("no machine is left", || {
-            (self.home.machine_processes().is_empty() && self.home.machine_folders().is_empty()).then_some(())
-        });
+        eventually("no machine is left", || self.holds_only_templates().then_some(()));
         let daemon = self.home.daemon_pid();
         let (memory, descriptors) =
             (proportional_memory([daemon]), names_in(format!("/proc/{daemon}/fd").as_ref()).len());
-        println!("{length:?}: {rigs} rigs, {actions} actions, {daemons} daemons and {hypervisors} hypervisors killed");
+        let successes = self.successes.swap(0, Relaxed);
+        println!("{length:?}: {rigs} rigs; {successes} of {actions} actions worked");
+        println!("  {daemons} daemons and {hypervisors} hypervisors were killed");
         println!(
             "  then no process or folder of a machine; the daemon has {} MB and {descriptors} descriptors",
             memory / 1_000_000
         );
+        assert!(successes > actions / 2, "most actions failed");
         (memory, descriptors)
+    }
+
+    /// The daemon keeps a folder for each template that it has used. Nothing has run in such a one, so it has no log.
+    fn holds_only_templates(&self) -> bool {
+        let folders = self.home.machine_folders();
+        let is_template = |name: &String| {
+            name.starts_with("scratch-") && !self.home.data.join("machines").join(name).join("console.log").exists()
+        };
+        self.home.machine_processes().is_empty() && folders.len() <= TEMPLATES && folders.iter().all(is_template)
     }
 
     /// Returns how many rigs and actions there were.
@@ -148,7 +164,7 @@ impl Soak {
 
 fn main() {
     let whole = Duration::from_mins(std::env::args().nth(1).map_or(MINUTES, |it| it.parse().expect("minutes")));
-    let mut soak = Soak { home: Home::with_guests(), end: Instant::now(), rows: Mutex::default() };
+    let mut soak = Soak { home: Home::with_guests(), end: Instant::now(), rows: Mutex::default(), successes: 0.into() };
     soak.home.configure_host(json!({"spares": 0}));
     soak.phase(whole * 2 / 3, true);
     let (warm, later) = (soak.phase(whole / 9, false), soak.phase(whole * 2 / 9, false));
