@@ -53,6 +53,30 @@ spec: {policyName: rigs-opener, validationActions: [Deny]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
+metadata: {name: rigs-images}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [rigs.dev], apiVersions: ["*"], resources: [rigimages], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: not-an-admin
+      expression: "!authorizer.group('rigs.dev').resource('rigpolicies').namespace(request.namespace).check('create').allowed()"
+  validations:
+    - expression: >-
+        object.metadata.?annotations[?'rigs.dev/anonymous-pull'].hasValue() ||
+        oldObject != null && object.spec.from == oldObject.spec.from &&
+        !oldObject.metadata.?annotations[?'rigs.dev/anonymous-pull'].hasValue()
+      message: only an admin's image is pulled with the hosts' credentials; add the annotation rigs.dev/anonymous-pull
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: rigs-images}
+spec: {policyName: rigs-images, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
 metadata: {name: rigs-workspaces}
 spec:
   failurePolicy: Fail

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
-use rigs_crds::RigImage;
+use rigs_crds::{ANONYMOUS_ANNOTATION, RigImage};
 use rigs_driver::{Driver, Id, ImageOrder};
 use rigs_images::Report;
+use rigs_images::custom::{self, Credentials};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
@@ -18,6 +20,10 @@ use crate::id_of;
 
 /// Dropping the set ends its task.
 type Running = (watch::Receiver<Job>, JoinSet<()>);
+
+fn credentials_for(image: &RigImage) -> Credentials {
+    if image.annotations().contains_key(ANONYMOUS_ANNOTATION) { Credentials::Withheld } else { Credentials::Lent }
+}
 
 pub struct Jobs {
     running: Mutex<HashMap<Id, Running>>,
@@ -30,7 +36,7 @@ impl Jobs {
         (Self { running: Mutex::default(), finished }, receiver)
     }
 
-    pub fn start(&self, image: &RigImage, work: Work, run: impl FnOnce(Report) -> BoxFuture<'static, Outcome>) {
+    fn start(&self, image: &RigImage, work: Work, run: impl FnOnce(Report) -> BoxFuture<'static, Outcome>) {
         let (publish, job) = watch::channel(Job { progress: work.first_step().into(), work, outcome: None });
         let (reporter, finished, name) = (publish.clone(), self.finished.clone(), ObjectRef::from_obj(image));
         let run = run(Arc::new(move |progress| reporter.send_modify(|job| job.progress = progress)));
@@ -43,8 +49,15 @@ impl Jobs {
         self.running.lock().unwrap().insert(id_of(image), (job, task));
     }
 
+    pub fn resolve(&self, image: &RigImage, from: String) {
+        let (work, credentials) = (Work::Resolve(from.clone()), credentials_for(image));
+        let ask = async move { custom::resolve(&from, credentials).await };
+        self.start(image, work, |_| ask.map(|digest| digest.map(Some).map_err(|error| format!("{error:#}"))).boxed());
+    }
+
     pub fn build(&self, image: &RigImage, id: String, digest: String, driver: &dyn Driver, allow_emulation: bool) {
-        let order = ImageOrder { id: id.clone(), spec: image.spec.clone(), digest: digest.clone(), allow_emulation };
+        let (spec, credentials) = (image.spec.clone(), credentials_for(image));
+        let order = ImageOrder { id: id.clone(), spec, digest: digest.clone(), credentials, allow_emulation };
         let build = |report| driver.build_image(order, report).map(|it| it.map(|()| None)).boxed();
         self.start(image, Work::Build { id, digest }, build);
     }

@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
 use kube::core::DeserializeGuard;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
@@ -116,10 +116,7 @@ async fn reconcile(image: Arc<RigImage>, shared: Arc<Loop>) -> Result<Action> {
                     jobs.pause(&image, PAUSE).await;
                 }
             }
-            Move::Start(Work::Resolve(from)) => jobs.start(&image, Work::Resolve(from.clone()), |_| {
-                async move { rigs_images::custom::resolve(&from).await.map(Some).map_err(|error| format!("{error:#}")) }
-                    .boxed()
-            }),
+            Move::Start(Work::Resolve(from)) => jobs.resolve(&image, from),
             Move::Start(Work::Build { id, digest }) => {
                 jobs.build(&image, id, digest, &*context.driver, records.host().await?.allow_emulation());
             }

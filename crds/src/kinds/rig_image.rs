@@ -12,6 +12,8 @@ use crate::{
 
 /// On a record that `rigctl image import` made: the digest of the file system that came with it.
 pub const IMPORTED_ANNOTATION: &str = "rigs.dev/imported";
+/// On a record whose `from` was not chosen by an admin, and so is pulled without the host's Docker credentials.
+pub const ANONYMOUS_ANNOTATION: &str = "rigs.dev/anonymous-pull";
 /// A RigPolicy has this condition, false, while a default image of its is not valid. So has a Rig that passed it over.
 pub const DEFAULT_IMAGE_CONDITION: &str = "DefaultImage";
 

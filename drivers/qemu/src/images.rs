@@ -21,7 +21,7 @@ impl Host {
     }
 
     pub async fn build_image(&self, order: ImageOrder, report: Report) -> Result<()> {
-        let ImageOrder { id, spec, digest, allow_emulation } = &order;
+        let ImageOrder { id, spec, digest, credentials, allow_emulation } = &order;
         let site = async {
             let (qemu, backend) = self.backend(*allow_emulation, &report).await?;
             Ok(Site { qemu, backend, cache: self.cache.clone(), machines: self.machines.clone() })
@@ -31,7 +31,7 @@ impl Host {
                 report("waiting for other images to be built".into());
             }
             let _turn = self.image_builds.acquire().await?;
-            let draft = Draft::pull(&spec.from, digest, &self.cache, &folder, &report).await?;
+            let draft = Draft::pull(&spec.from, digest, *credentials, &self.cache, &folder, &report).await?;
             make(draft, spec, site, &folder, &report).await
         };
         match self.stopping.run_until_cancelled(self.images.get_or_build(id, &report, build)).await {

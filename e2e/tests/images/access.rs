@@ -61,6 +61,35 @@ fn a_password_comes_from_dockers_configuration_or_from_its_helper() {
 }
 
 #[test]
+fn a_member_pulls_without_the_owners_credentials() {
+    let (home, open) = (home(), registry());
+    let passwords = home.write("htpasswd", PASSWORD_FILE);
+    let registry = open.guarded(json!({"auth": {"htpasswd": {"realm": "test", "path": passwords}}}));
+    let config = json!({"auths": {format!("127.0.0.1:{}", registry.port): {"auth": basic(PASSWORD)}}});
+    let (private, token) = (registry.name("app:1"), home.rigctl("token create ann --role member").ok());
+    let as_ann = |arguments: &[&str]| home.command(arguments).env("RIG_TOKEN", token.trim()).run();
+    let apply = |name: &str, spec: Value| {
+        let record = rigs_e2e::api::record("RigImage", name, spec);
+        as_ann(&["apply", "--wait", "-f", home.write("image.json", record.to_string()).to_str().unwrap()])
+    };
+    let assert_refused = |outcome: rigs_e2e::Outcome| assert_mentions(&outcome.fails_with(1), &["401", "an admin"]);
+
+    pull(&home, "lent", &private, config).ok();
+    let digest = home.get("image lent")["status"]["digest"].as_str().unwrap().to_owned();
+    assert_refused(apply("own", json!({"from": private})));
+    assert_refused(apply("pinned", json!({"from": format!("{private}@{digest}"), "baseline": false})));
+    as_ann(&["patch", "image", "own", "-p", r#"{"metadata": {"annotations": null}, "spec": {"baseline": false}}"#])
+        .ok();
+    assert_refused(as_ann(&["open", "terminal", "--image", "own"]));
+
+    // She may build on what an admin chose, but not point it elsewhere.
+    apply("lent", json!({"from": private, "baseline": false})).ok();
+    assert_refused(apply("lent", json!({"from": registry.name("other:1")})));
+    apply("public", json!({"from": open.name("app:1")})).ok();
+    home.build_image("own", json!({"from": private})).ok();
+}
+
+#[test]
 fn the_host_that_a_download_is_redirected_to_gets_no_credentials() {
     let (home, open, requests) = (home(), registry(), Log::default());
     let (storage, seen) = (open.storage.clone(), requests.clone());

@@ -9,7 +9,7 @@ use rigs_platform::Arch;
 use rigs_platform::programs::Family;
 
 use crate::bootstrap::SUITE;
-use crate::custom::{self, Draft};
+use crate::custom::{self, Credentials, Draft};
 use crate::mirror::Mirror;
 use crate::{Cache, Report};
 
@@ -37,7 +37,8 @@ impl Base {
 
     /// What its tag stood for at the first pull into this cache.
     async fn digest(&self, cache: &Cache, report: &Report) -> Result<String> {
-        let pin = async |folder: PathBuf| Ok(fs::write(folder.join(PIN), custom::resolve(&self.reference).await?)?);
+        let resolving = custom::resolve(&self.reference, Credentials::Lent);
+        let pin = async |folder: PathBuf| Ok(fs::write(folder.join(PIN), resolving.await?)?);
         let entry =
             cache.get_or_build(&format!("base-{}", crate::key(&[self.reference.as_bytes()])), report, pin).await?;
         Ok(fs::read_to_string(entry.path().join(PIN))?)
@@ -46,7 +47,7 @@ impl Base {
     /// The draft takes space in `workshop`, a folder.
     pub async fn pull(&self, cache: &Cache, workshop: &Path, report: &Report) -> Result<Draft> {
         let digest = self.digest(cache, report).await?;
-        let pulled = Draft::pull(&self.reference, &digest, cache, workshop, report).await;
+        let pulled = Draft::pull(&self.reference, &digest, Credentials::Lent, cache, workshop, report).await;
         let mut draft =
             pulled.with_context(|| format!("the base is pinned to {digest:.19} until `rigctl image prune`"))?;
         if let Ok(mirror) = std::env::var("RIG_DEBIAN_MIRROR") {

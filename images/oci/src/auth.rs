@@ -11,10 +11,17 @@ use crate::Reference;
 
 const LONGEST_ANSWER: u64 = 1 << 20;
 
+/// Whether a pull may use the Docker credentials of the user who runs it.
+#[derive(Clone, Copy)]
+pub enum Credentials {
+    Lent,
+    Withheld,
+}
+
 pub struct Login {
-    /// The error says why there is none.
-    credential: Result<DockerCredential, &'static str>,
-    server: String,
+    credential: Option<DockerCredential>,
+    /// For when the registry refuses.
+    pub advice: String,
     scope: String,
 }
 
@@ -26,24 +33,27 @@ struct Grant {
 
 impl Login {
     /// A public image needs no credentials, so a lack of them is not an error yet.
-    pub fn to(image: &Reference) -> Self {
+    pub fn to(image: &Reference, credentials: Credentials) -> Self {
+        let (server, scope) = (image.login(), format!("repository:{}:pull", image.repository));
+        if let Credentials::Withheld = credentials {
+            let advice = "A member's image is pulled without credentials; check its name, or have an admin apply it";
+            return Self { credential: None, advice: advice.to_owned(), scope };
+        }
+        let credential = docker_credential::get_credential(server);
         // A helper's own words are not passed on: the whole workspace can read the message.
-        let credential = docker_credential::get_credential(image.login()).map_err(|error| match error {
-            HelperCommunicationError => "Docker's credential helper does not run from the daemon's PATH",
-            HelperFailure { .. } => "Docker's credential helper gave no credentials for it",
-            ConfigNotFound => "the daemon has neither HOME nor DOCKER_CONFIG",
-            _ => "Docker's config.json has no usable credentials for it",
-        });
-        Self { credential, server: image.login().to_owned(), scope: format!("repository:{}:pull", image.repository) }
-    }
-
-    pub fn advice(&self) -> String {
-        let why = self.credential.as_ref().err().unwrap_or(&"Docker's credentials for it were not accepted");
-        format!("{why}; check the image's name, or run `docker login {}`", self.server)
+        let why = match credential {
+            Ok(_) => "Docker's credentials for it were not accepted",
+            Err(HelperCommunicationError) => "Docker's credential helper does not run from the daemon's PATH",
+            Err(HelperFailure { .. }) => "Docker's credential helper gave no credentials for it",
+            Err(ConfigNotFound) => "the daemon has neither HOME nor DOCKER_CONFIG",
+            Err(_) => "Docker's config.json has no usable credentials for it",
+        };
+        let advice = format!("{why}; check the image's name, or run `docker login {server}`");
+        Self { credential: credential.ok(), advice, scope }
     }
 
     fn basic(&self) -> Option<String> {
-        let Ok(UsernamePassword(user, password)) = &self.credential else { return None };
+        let Some(UsernamePassword(user, password)) = &self.credential else { return None };
         // Some helpers answer for a registry that they do not know, with nothing.
         (!password.is_empty()).then(|| format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
     }
@@ -62,7 +72,7 @@ impl Login {
         let service = parameter("service").unwrap_or_default();
         let wishes = [("service", &*service), ("scope", &*self.scope)];
         let sent = match (&self.credential, self.basic()) {
-            (Ok(IdentityToken(token)), _) => {
+            (Some(IdentityToken(token)), _) => {
                 let exchange = [("grant_type", "refresh_token"), ("client_id", "rigs"), ("refresh_token", token)];
                 agent.post(&realm).send_form(wishes.into_iter().chain(exchange))
             }
@@ -88,8 +98,8 @@ mod tests {
     #[test]
     fn a_helper_that_answers_with_nothing_gives_no_login() {
         let basic = |user: &str, password: &str| {
-            let credential = Ok(UsernamePassword(user.to_owned(), password.to_owned()));
-            Login { credential, server: String::new(), scope: String::new() }.basic()
+            let credential = Some(UsernamePassword(user.to_owned(), password.to_owned()));
+            Login { credential, advice: String::new(), scope: String::new() }.basic()
         };
         assert_eq!(basic("", ""), None);
         assert_eq!(basic("ann", "pw").as_deref(), Some("Basic YW5uOnB3"));

@@ -10,6 +10,7 @@ mod reference;
 mod registry;
 mod tree;
 
+pub use auth::Credentials;
 pub use digest::Digest;
 pub use manifest::{Blob, Config, Manifest};
 pub use reference::Reference;

@@ -12,7 +12,7 @@ use ureq::typestate::AgentScope;
 use ureq::{Agent, Body, Proxy, ResponseExt};
 
 use crate::Reference;
-use crate::auth::Login;
+use crate::auth::{Credentials, Login};
 
 /// For a connection, and then for each read.
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
@@ -22,6 +22,7 @@ pub struct Registry {
     pub(crate) image: Reference,
     agent: Agent,
     origin: String,
+    credentials: Credentials,
     login: OnceLock<Login>,
     authorization: Mutex<Option<String>>,
 }
@@ -45,7 +46,7 @@ pub fn client() -> ConfigBuilder<AgentScope> {
 
 impl Registry {
     /// Only a registry on the loopback may speak plain HTTP.
-    pub fn of(image: Reference) -> Self {
+    pub fn of(image: Reference, credentials: Credentials) -> Self {
         let settings = client()
             .https_only(!image.is_loopback())
             .proxy(Proxy::try_from_env().filter(|_| !image.is_loopback()))
@@ -55,7 +56,7 @@ impl Registry {
         let probe = || agent.get(format!("http://{}/v2/", image.registry)).call();
         let is_plain = image.is_loopback() && probe().is_ok_and(|it| matches!(it.status().as_u16(), 200 | 401));
         let origin = format!("{}://{}", if is_plain { "http" } else { "https" }, image.registry);
-        Self { image, agent, origin, login: OnceLock::new(), authorization: Mutex::default() }
+        Self { image, agent, origin, credentials, login: OnceLock::new(), authorization: Mutex::default() }
     }
 
     /// `path` is below the repository. Logs in when it is challenged, which is also how a token is renewed.
@@ -80,7 +81,7 @@ impl Registry {
     }
 
     fn login(&self) -> &Login {
-        self.login.get_or_init(|| Login::to(&self.image))
+        self.login.get_or_init(|| Login::to(&self.image, self.credentials))
     }
 
     fn explain(&self, mut response: Response<Body>) -> anyhow::Error {
@@ -91,7 +92,7 @@ impl Registry {
         let words: String = words.take(LONGEST_COMPLAINT).collect();
         let answered = format!("{registry} answered {status}{}{words}", if words.is_empty() { "" } else { ": " });
         anyhow::Error::msg(Refusal(match status.as_u16() {
-            401 | 403 => format!("{answered}. {}", self.login().advice()),
+            401 | 403 => format!("{answered}. {}", self.login().advice),
             404 => format!("{answered}; check the image's name and tag"),
             429 | 500.. => return anyhow::Error::msg(answered),
             _ => answered,

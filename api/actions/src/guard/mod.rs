@@ -75,8 +75,7 @@ async fn guard(chokepoint: Chokepoint, request: Request, next: Next) -> Outcome 
     if let Err(why) = records::check(&visit.who, visit.subject.kind, verb, visit.subject.workspace.as_deref()) {
         return Err(if verb == Verb::Create { visit.turn_into_a_question(body, why).await } else { forbidden(why) });
     }
-    let is_vetted =
-        visit.who.is_agent() || [Kind::of::<Rig>(), Kind::of::<RigApproval>()].contains(&visit.subject.kind);
+    let is_vetted = visit.who.is_agent() || ["Rig", "RigApproval", "RigImage"].contains(&visit.subject.kind.name);
     match (verb, records::slice(&visit.who, visit.subject.kind)) {
         (Verb::Get, Some(_)) => drop(visit.current().await?),
         (Verb::List, Some(slice)) => visit.narrow_to(&slice),

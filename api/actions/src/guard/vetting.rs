@@ -4,13 +4,13 @@ use std::fmt::Debug;
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::ListParams;
+use kube::api::{ListParams, ObjectMeta};
 use kube::{Api, Resource, ResourceExt};
 use rigs_access::Principal;
 use rigs_access::limits::{self, AGENT_RECORDS, needs_a_person};
 use rigs_crds::{
-    ApprovalPhase, CONVERSATION_LABEL, DevDomain, EgressAllowlist, HOST_ANNOTATION, PortForward, Rig, RigApproval,
-    RigSnapshot, Share, TETHER_ANNOTATION,
+    ANONYMOUS_ANNOTATION, ApprovalPhase, CONVERSATION_LABEL, DevDomain, EgressAllowlist, HOST_ANNOTATION, PortForward,
+    Rig, RigApproval, RigSnapshot, Role, Share, TETHER_ANNOTATION,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -119,6 +119,7 @@ impl Visit {
             "RigApproval" => {
                 Err(denied("only the daemon makes approvals, when an agent asks for something".to_owned()))
             }
+            "RigImage" => self.vet_image(&Value::Null, record),
             _ if who.is_agent() => self.vet_agents_record(record).await,
             _ => Ok(()),
         }
@@ -185,8 +186,10 @@ impl Visit {
     }
 
     pub(super) async fn vet_change(&self, old: &Value, new: &mut Value) -> Result<(), Refusal> {
-        if self.subject.kind.name == "RigApproval" {
-            return self.vet_answer(&typed(old)?, new);
+        match self.subject.kind.name {
+            "RigApproval" => return self.vet_answer(&typed(old)?, new),
+            "RigImage" => return self.vet_image(old, new),
+            _ => {}
         }
         for name in self.who.marks().into_keys().chain([HOST_ANNOTATION]) {
             match (&old["metadata"]["annotations"][name], &new["metadata"]["annotations"][name]) {
@@ -218,6 +221,23 @@ impl Visit {
                 self.chokepoint.mark(&before)?;
             }
         }
+        Ok(())
+    }
+
+    /// The host's registry credentials go only where an admin has pointed them, whatever the record claims.
+    fn vet_image(&self, old: &Value, new: &mut Value) -> Result<(), Refusal> {
+        let mut metadata: ObjectMeta = typed(&new["metadata"])?;
+        let is_anonymous = if old["spec"]["from"] == new["spec"]["from"] {
+            !old["metadata"]["annotations"][ANONYMOUS_ANNOTATION].is_null()
+        } else {
+            self.who.role != Role::Admin
+        };
+        if is_anonymous {
+            metadata.annotations.get_or_insert_default().insert(ANONYMOUS_ANNOTATION.to_owned(), "true".to_owned());
+        } else if let Some(annotations) = &mut metadata.annotations {
+            annotations.remove(ANONYMOUS_ANNOTATION);
+        }
+        new["metadata"] = json!(metadata);
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+pub use rigs_oci::Credentials;
 use rigs_oci::{Config, Tree};
 use rigs_platform::programs;
 use rigs_protocol::image_file;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
-use rigs_oci::{Blob, Manifest, Reference, Registry, Tree};
+use rigs_oci::{Blob, Credentials, Manifest, Reference, Registry, Tree};
 use rigs_platform::Arch;
 
 use super::{Draft, Metered, blocking};
@@ -18,19 +18,26 @@ const FILE: &str = "layer";
 const DOWNLOADS_AT_ONCE: usize = 3;
 
 /// The digest that the reference's tag stands for now.
-pub async fn resolve(reference: &str) -> Result<String> {
+pub async fn resolve(reference: &str, credentials: Credentials) -> Result<String> {
     let image = Reference::parse(reference)?;
-    let digest = blocking(|_| Registry::of(image).resolve()).await;
+    let digest = blocking(move |_| Registry::of(image, credentials).resolve()).await;
     Ok(digest.with_context(|| format!("cannot pull {reference}"))?.to_string())
 }
 
 impl Draft {
     /// The draft takes space in `workshop`, a folder.
-    pub async fn pull(reference: &str, digest: &str, cache: &Cache, workshop: &Path, report: &Report) -> Result<Self> {
+    pub async fn pull(
+        reference: &str,
+        digest: &str,
+        credentials: Credentials,
+        cache: &Cache,
+        workshop: &Path,
+        report: &Report,
+    ) -> Result<Self> {
         let (image, digest) = (Reference::parse(reference)?, digest.parse()?);
         let download = async {
             let ask = move |_| {
-                let registry = Registry::of(image);
+                let registry = Registry::of(image, credentials);
                 Ok((registry.manifest(digest, &Arch::of_guests().to_string())?, Arc::new(registry)))
             };
             let (Manifest { config, layers }, registry) = blocking(ask).await?;
