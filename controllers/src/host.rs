@@ -48,11 +48,11 @@ fn add_offer(status: &mut RigHostStatus, host: &RigHost, context: &Context) {
     for (recorded, now) in [(&mut status.capacity_bytes, capacity), (&mut status.free_bytes, free)] {
         *recorded = recorded.filter(|old| !is_edited && old.abs_diff(now) <= capacity / 16).or(Some(now));
     }
-    status.images = context.driver.images().into_keys().collect();
+    status.images = context.driver.stock().images().into_keys().collect();
 }
 
 pub async fn run(context: Arc<Context>, hosts: Mirror<RigHost>) {
-    let (mut changes, mut findings) = (hosts.changes_of(&context.host_name), context.driver.findings());
+    let (mut changes, mut findings) = (hosts.changes_of(&context.host_name), context.driver.stock().findings());
     let (fleet, mut phones) = (context.fleet.as_deref(), context.phones.subscribe());
     loop {
         let (found, mut rest) = (findings.borrow_and_update().clone(), fleet.map_or(Duration::MAX, |_| MEASURE_EVERY));

@@ -51,7 +51,8 @@ impl Metrics {
             let count = rigs.iter().filter(|rig| phase_of(rig) == phase).count();
             phases.get_or_create(&[("phase", phase.to_string())]).set(count as i64);
         }
-        let (own, overhead) = (driver.machines().iter().map(|machine| machine.resident).sum(), driver.overhead());
+        let (own, overhead) =
+            (driver.machines().iter().map(|machine| machine.resident).sum(), driver.stock().overhead());
         for (holder, bytes) in [("rigs", own), ("templates", overhead.shared), ("spares", overhead.droppable)] {
             resident.get_or_create(&[("holder", holder.to_owned())]).set(bytes as i64);
         }

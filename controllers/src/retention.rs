@@ -37,7 +37,7 @@ pub async fn of_records(context: Arc<Context>, rigs: Mirror<Rig>, hosts: Mirror<
 pub async fn of_files(context: Arc<Context>, hosts: Mirror<RigHost>) {
     in_rounds(&hosts, async || {
         let host = hosts.spec_of(&context.host_name);
-        context.driver.trim(host.cache_budget().bytes(), host.log_retention()).await;
+        context.driver.stock().trim(host.cache_budget().bytes(), host.log_retention()).await;
     })
     .await;
 }

@@ -56,7 +56,7 @@ pub async fn run(context: Arc<Context>, snapshots: Mirror<RigSnapshot>, rigs: Mi
 async fn reconcile(snapshot: Arc<RigSnapshot>, context: Arc<Context>) -> Result<Action> {
     let (Context { records, driver, .. }, id) = (&*context, id_of(&*snapshot));
     if is_deleted(&*snapshot) {
-        if let Err(error) = driver.delete_snapshot(&id).await {
+        if let Err(error) = driver.stock().delete_snapshot(&id).await {
             tracing::warn!(%id, "cannot delete a snapshot, so the sweep will: {error}");
         }
         if holds(&*snapshot, FINALIZER) {
@@ -71,14 +71,14 @@ async fn reconcile(snapshot: Arc<RigSnapshot>, context: Arc<Context>) -> Result<
         snapshot.annotations().get(RIG_UID_ANNOTATION).is_none_or(|uid| rig.metadata.uid.as_ref() == Some(uid))
     };
     let rig = rig.filter(is_meant);
-    let mut verdict = plan(&snapshot, driver.saved_snapshot(&id).is_some(), rig.as_ref().map(phase_of));
+    let mut verdict = plan(&snapshot, driver.stock().saved_snapshot(&id).is_some(), rig.as_ref().map(phase_of));
     if let (Verdict::Take, Some(rig)) = (&verdict, &rig) {
         verdict = driver.snapshot(&id_of(rig), &id).await.map_or_else(Verdict::Failed, |()| Verdict::Ready);
     }
 
     let mut status = snapshot.status.clone().unwrap_or_default();
     status.observed_generation = snapshot.metadata.generation;
-    if let Some(saved) = driver.saved_snapshot(&id).filter(|_| status.id.is_none()) {
+    if let Some(saved) = driver.stock().saved_snapshot(&id).filter(|_| status.id.is_none()) {
         (status.id, status.host) = (Some(id.to_string()), Some(context.host_name.clone()));
         (status.surface, status.size_bytes) = (Some(saved.surface), Some(saved.bytes));
         status.conversation = rig.and_then(|rig| rig.spec.conversation);

@@ -42,9 +42,10 @@ pub async fn machines(context: &Context<impl Records>, cached: HashSet<Id>) -> R
 
 async fn snapshots(context: &Context, cached: HashSet<Id>) -> Result<()> {
     for id in
-        orphans(context.driver.snapshots(), cached, context.records.ids::<RigSnapshot>(&Default::default())).await?
+        orphans(context.driver.stock().snapshots(), cached, context.records.ids::<RigSnapshot>(&Default::default()))
+            .await?
     {
-        let outcome = context.driver.delete_snapshot(&id).await;
+        let outcome = context.driver.stock().delete_snapshot(&id).await;
         tracing::warn!(%id, ?outcome, "deleting a snapshot that has no record");
     }
     Ok(())

@@ -47,7 +47,8 @@ impl Ledger {
         let mut waiting = self.waiting.lock().unwrap();
         let tenants: Vec<_> = driver.machines().iter().map(|machine| Tenant::of(machine, false)).collect();
         let needed = reserve(memory);
-        let verdict = plan::admit(host.memory_budget(self.host_memory).bytes(), driver.overhead(), &tenants, needed);
+        let verdict =
+            plan::admit(host.memory_budget(self.host_memory).bytes(), driver.stock().overhead(), &tenants, needed);
         if verdict.is_ok() {
             waiting.retain(|(other, ..)| other != id);
             driver.submit(id, step);
@@ -63,7 +64,7 @@ impl Ledger {
     /// What rigs may hold together, and what they do hold.
     pub fn balance(&self, driver: &dyn Driver, host: &RigHostSpec) -> (u64, u64) {
         let held = driver.machines().iter().map(|machine| Tenant::of(machine, false).charge).sum();
-        (host.memory_budget(self.host_memory).bytes().saturating_sub(driver.overhead().shared), held)
+        (host.memory_budget(self.host_memory).bytes().saturating_sub(driver.stock().overhead().shared), held)
     }
 
     pub fn relieve(&self, driver: &dyn Driver, host: &RigHostSpec, controlled: &HashSet<Id>) {
@@ -71,8 +72,9 @@ impl Ledger {
         waiting.retain(|(.., asked)| asked.elapsed() < PATIENCE);
         let needs: Vec<_> = waiting.iter().map(|(_, needed, _)| *needed).collect();
         let tenants: Vec<_> = driver.machines().iter().map(|it| Tenant::of(it, controlled.contains(&it.id))).collect();
-        let relief = plan::relieve(host.memory_budget(self.host_memory).bytes(), driver.overhead(), &tenants, &needs);
-        driver.keep_spares(if relief.drop_spares { 0 } else { host.spares() });
+        let relief =
+            plan::relieve(host.memory_budget(self.host_memory).bytes(), driver.stock().overhead(), &tenants, &needs);
+        driver.stock().keep_spares(if relief.drop_spares { 0 } else { host.spares() });
         for id in relief.hibernate {
             tracing::info!(%id, "hibernating to stay within the memory budget");
             driver.submit(&id, Step::Sleep(Depth::Hibernated, SleepCause::Memory));

@@ -24,7 +24,7 @@ impl Copies {
     /// Has the chosen image built if it is ready but not here, and notes in the choice how far that is.
     pub fn provide(&self, choice: &mut Choice, rig: &Rig, driver: &Arc<dyn Driver>, allow_emulation: bool) {
         let (Readiness::Ready(Some(id)), Some(image)) = (choice.readiness(rig), &choice.record) else { return };
-        if driver.images().contains_key(&id) {
+        if driver.stock().images().contains_key(&id) {
             return;
         }
         let digest = image.status.as_ref().and_then(|status| status.digest.clone()).unwrap_or_default();

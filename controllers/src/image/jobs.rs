@@ -58,7 +58,7 @@ impl Jobs {
     pub fn build(&self, image: &RigImage, id: String, digest: String, driver: &dyn Driver, allow_emulation: bool) {
         let (spec, credentials) = (image.spec.clone(), credentials_for(image));
         let order = ImageOrder { id: id.clone(), spec, digest: digest.clone(), credentials, allow_emulation };
-        let build = |report| driver.build_image(order, report).map(|it| it.map(|()| None)).boxed();
+        let build = |report| driver.stock().build_image(order, report).map(|it| it.map(|()| None)).boxed();
         self.start(image, Work::Build { id, digest }, build);
     }
 

@@ -98,7 +98,7 @@ async fn reconcile(image: Arc<RigImage>, shared: Arc<Loop>) -> Result<Action> {
     let waiting: Vec<_> = waiting.iter().map(|rig| id_of(&**rig).to_string()).collect();
     for _ in 0..MAX_MOVES {
         let unswept = disk.read().await;
-        let (job, stored) = (jobs.observe(&image), context.driver.images());
+        let (job, stored) = (jobs.observe(&image), context.driver.stock().images());
         let next = plan(&Situation { image: &image, job: job.as_ref(), stored: &stored, waiting: &waiting });
         let is_working = job.as_ref().is_some_and(|job| job.outcome.is_none());
         match next {
@@ -137,7 +137,7 @@ async fn sweep(shared: Arc<Loop>, images: Mirror<RigImage>, api: Api<Deserialize
         shared.jobs.keep_only(|| images.all());
         shared.context.copies.jobs.keep_only(|| images.all());
         let sweeping = shared.disk.write().await;
-        let mut orphans: HashSet<_> = driver.images().into_keys().collect();
+        let mut orphans: HashSet<_> = driver.stock().images().into_keys().collect();
         images.all().iter().filter_map(|image| id(image)).for_each(|id| _ = orphans.remove(&id));
         if !orphans.is_empty() {
             match api.list(&Default::default()).await {
@@ -145,7 +145,7 @@ async fn sweep(shared: Arc<Loop>, images: Mirror<RigImage>, api: Api<Deserialize
                 Err(_) => orphans.clear(),
             }
         }
-        driver.delete_images(orphans).await;
+        driver.stock().delete_images(orphans).await;
         drop(sweeping);
         let _ = tokio::time::timeout(SWEEP_EVERY, changes.recv_many(&mut Vec::new(), usize::MAX)).await;
     }

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use rigs_crds::Backend;
 use rigs_driver::{
     Depth, Driver, Findings, Hypervisor, Id, Observation, Overhead, Owner, SavedSnapshot, Setback, SleepCause, State,
-    Step,
+    Step, Stock,
 };
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -132,6 +132,10 @@ fn check(state: &mut world::State, id: &Id, step: &Step) {
 }
 
 impl Driver for FakeDriver {
+    fn stock(&self) -> &dyn Stock {
+        self
+    }
+
     fn observe(&self, machine: &Id) -> Option<Observation> {
         let state = self.0.lock();
         state.machines.get(machine).map(|machine| machine.observe(state.instant()))
@@ -183,6 +187,24 @@ impl Driver for FakeDriver {
         .boxed()
     }
 
+    fn set_deadline(&self, machine: &Id, deadline: SystemTime) {
+        if let Some(machine) = self.0.lock().machines.get_mut(machine) {
+            (machine.keepers_deadline, machine.seen.deadline) = (deadline, Some(deadline));
+        }
+    }
+
+    fn listen(&self, _: mpsc::UnboundedSender<(Id, Owner)>) {}
+
+    fn survey(&self) -> BoxFuture<'_, ()> {
+        unimplemented!()
+    }
+
+    fn snapshot(&self, _: &Id, _: &Id) -> BoxFuture<'static, Result<(), String>> {
+        unimplemented!()
+    }
+}
+
+impl Stock for FakeDriver {
     fn build_image(
         &self,
         _: rigs_driver::ImageOrder,
@@ -199,12 +221,6 @@ impl Driver for FakeDriver {
         unreachable!("the simulation has no images")
     }
 
-    fn set_deadline(&self, machine: &Id, deadline: SystemTime) {
-        if let Some(machine) = self.0.lock().machines.get_mut(machine) {
-            (machine.keepers_deadline, machine.seen.deadline) = (deadline, Some(deadline));
-        }
-    }
-
     fn overhead(&self) -> Overhead {
         Overhead::default()
     }
@@ -217,17 +233,7 @@ impl Driver for FakeDriver {
         unimplemented!()
     }
 
-    fn listen(&self, _: mpsc::UnboundedSender<(Id, Owner)>) {}
-
-    fn survey(&self) -> BoxFuture<'_, ()> {
-        unimplemented!()
-    }
-
     fn trim(&self, _: u64, _: Duration) -> BoxFuture<'_, ()> {
-        unimplemented!()
-    }
-
-    fn snapshot(&self, _: &Id, _: &Id) -> BoxFuture<'static, Result<(), String>> {
         unimplemented!()
     }
 

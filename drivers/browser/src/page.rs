@@ -110,8 +110,10 @@ impl Page<'_> {
         let is_top = document.refs.is_empty();
         let call =
             format!("perform({},{request},{})", json!(operation), if is_top { link.read(|it| it.floor) } else { 0 });
-        let mut answer =
-            protocol.evaluate(&document.frame, World::Ours, &format!("globalThis.__rigs?.{call}??''")).await?;
+        let mut answer = String::new();
+        if !(is_top && self.is_probably_new()) {
+            answer = protocol.evaluate(&document.frame, World::Ours, &format!("globalThis.__rigs?.{call}??''")).await?;
+        }
         if answer.is_empty() {
             let installing = format!("(globalThis.__rigs||{},__rigs.{call})", *SCRIPT);
             answer = protocol.evaluate(&document.frame, World::Ours, &installing).await?;
@@ -121,6 +123,12 @@ impl Page<'_> {
             link.update(|state| state.floor = if last_ref <= HIGHEST_FLOOR { last_ref } else { 0 });
         }
         Ok(answer)
+    }
+
+    /// Asking a new document whether it has the script would only cost a round trip.
+    fn is_probably_new(&self) -> bool {
+        let now = self.session.link.read(|state| state.tab(&self.tab.id).map(|tab| (tab.number, tab.loads)));
+        std::mem::replace(&mut *self.session.last_asked.lock().unwrap(), now) != now
     }
 
     /// Of the top document, again if it is being replaced.

@@ -28,6 +28,8 @@ pub struct Session {
     display: Size,
     /// The last extraction, for those who ask for its later parts.
     pub extraction: Mutex<Option<Arc<Extraction>>>,
+    /// The tab's number and its count of loads, when a top document was last asked.
+    pub last_asked: Mutex<Option<(u32, u32)>>,
 }
 
 impl Session {
@@ -39,7 +41,8 @@ impl Session {
         let link = timeout(TIME_TO_START, attach).await.map_err(|_| Error::lost())??;
         let (protocol, display) =
             (protocol::of(setting, link.clone()), [setting.display.width, setting.display.height]);
-        let session = Self { link, protocol, engine: setting.engine, display, extraction: Mutex::default() };
+        let (extraction, last_asked) = Default::default();
+        let session = Self { link, protocol, engine: setting.engine, display, extraction, last_asked };
         // A new link may be to a clone. A page that is busy must not keep the browser from being used.
         let _ = timeout(TIME_TO_RESEED, session.protocol.reseed()).await;
         Ok(session)

@@ -8,23 +8,22 @@ mod network;
 mod observation;
 mod roster;
 mod step;
+mod stock;
 pub mod stored;
 
-use std::collections::{BTreeMap, HashSet};
 use std::fmt;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use futures::future::BoxFuture;
 pub use image::ImageOrder;
 pub use network::{Forge, Network};
 pub use observation::{Depth, Hypervisor, Observation, Owner, Setback, SleepCause, State, next_streak};
-use rigs_crds::{Backend, Surface};
 pub use rigs_images::Progress;
-use rigs_images::Report;
 pub use rigs_protocol::{Job, Service};
 pub use roster::Roster;
 pub use step::{Blueprint, Step};
-use tokio::sync::{mpsc, watch};
+pub use stock::{Capability, Findings, Overhead, SavedSnapshot, Stock};
+use tokio::sync::mpsc;
 
 /// Names a machine or a snapshot. It comes from the record's uid, so a new record never finds an old one's machine.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -53,38 +52,6 @@ impl fmt::Display for Id {
     }
 }
 
-/// Resident memory that belongs to no rig.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Overhead {
-    /// Spares, and templates that only spares use.
-    pub droppable: u64,
-    /// Templates that rigs use, each counted once.
-    pub shared: u64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct SavedSnapshot {
-    pub surface: Surface,
-    pub bytes: u64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Capability {
-    /// Finding out takes a download and a boot, so it waits for the first rig.
-    Untested,
-    Accelerated(Backend),
-    /// With why no accelerator works.
-    EmulationOnly(String),
-    Unable(String),
-}
-
-/// What a driver has found out about its host.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Findings {
-    pub capability: Capability,
-    pub confinement: Option<String>,
-}
-
 /// Why a machine cannot be held for an action.
 #[derive(Debug)]
 pub enum LeaseError {
@@ -95,7 +62,7 @@ pub enum LeaseError {
 }
 
 pub trait Driver: Send + Sync + 'static {
-    fn findings(&self) -> watch::Receiver<Option<Findings>>;
+    fn stock(&self) -> &dyn Stock;
 
     fn observe(&self, machine: &Id) -> Option<Observation>;
 
@@ -127,34 +94,11 @@ pub trait Driver: Send + Sync + 'static {
         changes
     }
 
-    fn overhead(&self) -> Overhead;
-
-    /// With none, all of [`Overhead::droppable`] is given back.
-    fn keep_spares(&self, for_each_template: u32);
-
     /// Looks at the disk: takes up machines that it did not know, and removes what an interrupted step left.
     fn survey(&self) -> BoxFuture<'_, ()>;
 
-    /// Applies the disk budget to cached images and templates, and drops logs that are older than `history`.
-    fn trim(&self, cache_budget: u64, history: Duration) -> BoxFuture<'_, ()>;
-
     /// Saves the machine's memory and disk, unless that snapshot exists already.
     fn snapshot(&self, machine: &Id, snapshot: &Id) -> BoxFuture<'static, Result<(), String>>;
-
-    fn saved_snapshot(&self, snapshot: &Id) -> Option<SavedSnapshot>;
-
-    fn snapshots(&self) -> Vec<Id>;
-
-    fn delete_snapshot(&self, snapshot: &Id) -> BoxFuture<'static, Result<(), String>>;
-
-    /// Pulls and builds a custom image, unless it exists already. Dropping the future ends the work.
-    fn build_image(&self, order: ImageOrder, report: Report) -> BoxFuture<'static, Result<(), String>>;
-
-    /// The size of each custom image, by its id.
-    fn images(&self) -> BTreeMap<String, u64>;
-
-    /// Also removes what interrupted builds have left. An image that is being read just now stays.
-    fn delete_images(&self, ids: HashSet<String>) -> BoxFuture<'_, ()>;
 
     /// The machine stops at this time, with or without a daemon. It takes effect even while a step runs.
     fn set_deadline(&self, machine: &Id, deadline: SystemTime);

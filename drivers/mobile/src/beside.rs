@@ -1,13 +1,11 @@
 //! One [`Driver`] for the controllers: phones, and another driver for everything else.
 
-use std::collections::{BTreeMap, HashSet};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use rigs_driver::{Driver, Findings, Id, ImageOrder, Network, Observation, Overhead, Owner, SavedSnapshot, Step};
-use rigs_images::Report;
-use tokio::sync::{mpsc, watch};
+use rigs_driver::{Driver, Id, Network, Observation, Owner, Step, Stock};
+use tokio::sync::mpsc;
 
 use crate::Phones;
 
@@ -64,10 +62,6 @@ impl<D: Driver> Driver for WithPhones<D> {
         }
     }
 
-    fn findings(&self) -> watch::Receiver<Option<Findings>> {
-        self.vms.findings()
-    }
-
     fn network(&self, id: &Id) -> Option<Network> {
         self.vms.network(id)
     }
@@ -76,39 +70,7 @@ impl<D: Driver> Driver for WithPhones<D> {
         self.vms.failed_rescue(id)
     }
 
-    fn overhead(&self) -> Overhead {
-        self.vms.overhead()
-    }
-
-    fn keep_spares(&self, for_each_template: u32) {
-        self.vms.keep_spares(for_each_template);
-    }
-
-    fn trim(&self, cache_budget: u64, history: Duration) -> BoxFuture<'_, ()> {
-        self.vms.trim(cache_budget, history)
-    }
-
-    fn saved_snapshot(&self, snapshot: &Id) -> Option<SavedSnapshot> {
-        self.vms.saved_snapshot(snapshot)
-    }
-
-    fn snapshots(&self) -> Vec<Id> {
-        self.vms.snapshots()
-    }
-
-    fn delete_snapshot(&self, snapshot: &Id) -> BoxFuture<'static, Result<(), String>> {
-        self.vms.delete_snapshot(snapshot)
-    }
-
-    fn build_image(&self, order: ImageOrder, report: Report) -> BoxFuture<'static, Result<(), String>> {
-        self.vms.build_image(order, report)
-    }
-
-    fn images(&self) -> BTreeMap<String, u64> {
-        self.vms.images()
-    }
-
-    fn delete_images(&self, ids: HashSet<String>) -> BoxFuture<'_, ()> {
-        self.vms.delete_images(ids)
+    fn stock(&self) -> &dyn Stock {
+        self.vms.stock()
     }
 }

@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 use rigs_crds::Backend;
 use rigs_driver::{
     Capability, Driver, Findings, Id, ImageOrder, LeaseError, Network, Observation, Overhead, Owner, Roster,
-    SavedSnapshot, Step,
+    SavedSnapshot, Step, Stock,
 };
 use rigs_git::{Arrival, Work};
 use rigs_images::{Cache, Report};
@@ -180,8 +180,8 @@ impl Host {
 }
 
 impl Driver for Qemu {
-    fn findings(&self) -> watch::Receiver<Option<Findings>> {
-        self.0.findings.subscribe()
+    fn stock(&self) -> &dyn Stock {
+        self
     }
 
     fn observe(&self, machine: &Id) -> Option<Observation> {
@@ -225,6 +225,25 @@ impl Driver for Qemu {
         self.0.roster.listen(listener);
     }
 
+    fn survey(&self) -> BoxFuture<'_, ()> {
+        self.adopt_unknown();
+        self.0.ballast.take();
+        futures::future::join(self.0.machines.clear_scratch(false), self.0.snapshots.clear_scratch(false))
+            .map(drop)
+            .boxed()
+    }
+
+    fn snapshot(&self, machine: &Id, snapshot: &Id) -> BoxFuture<'static, Result<(), String>> {
+        let (machine, target) = (self.0.roster.get(machine), self.0.snapshots.child(snapshot));
+        async move { machine.ok_or("the rig's machine is gone")?.snapshot(target).await }.boxed()
+    }
+}
+
+impl Stock for Qemu {
+    fn findings(&self) -> watch::Receiver<Option<Findings>> {
+        self.0.findings.subscribe()
+    }
+
     fn overhead(&self) -> Overhead {
         let shared: HashSet<_> = self.0.roster.all().iter().filter_map(|machine| machine.shared_ram()).collect();
         Overhead { droppable: self.0.spares.resident(&shared), shared: shared.iter().map(|ram| ram.bytes).sum() }
@@ -232,14 +251,6 @@ impl Driver for Qemu {
 
     fn keep_spares(&self, for_each_template: u32) {
         self.0.spares.keep(for_each_template);
-    }
-
-    fn survey(&self) -> BoxFuture<'_, ()> {
-        self.adopt_unknown();
-        self.0.ballast.take();
-        futures::future::join(self.0.machines.clear_scratch(false), self.0.snapshots.clear_scratch(false))
-            .map(drop)
-            .boxed()
     }
 
     fn trim(&self, cache_budget: u64, history: Duration) -> BoxFuture<'_, ()> {
@@ -250,11 +261,6 @@ impl Driver for Qemu {
             host.history.forget_older_than(history, |id| host.work(id).0.exists());
         };
         tokio::task::spawn_blocking(trim).map(drop).boxed()
-    }
-
-    fn snapshot(&self, machine: &Id, snapshot: &Id) -> BoxFuture<'static, Result<(), String>> {
-        let (machine, target) = (self.0.roster.get(machine), self.0.snapshots.child(snapshot));
-        async move { machine.ok_or("the rig's machine is gone")?.snapshot(target).await }.boxed()
     }
 
     fn build_image(&self, order: ImageOrder, report: Report) -> BoxFuture<'static, Result<(), String>> {

@@ -9,6 +9,7 @@ use futures::future::{BoxFuture, ready};
 use rigs_crds::Backend;
 use rigs_driver::{
     Capability, Driver, Findings, Hypervisor, Id, ImageOrder, Observation, Overhead, Owner, SavedSnapshot, State, Step,
+    Stock,
 };
 use tokio::sync::{mpsc, watch};
 
@@ -20,8 +21,8 @@ fn unsupported() -> BoxFuture<'static, Result<(), String>> {
 }
 
 impl Driver for Fake {
-    fn findings(&self) -> watch::Receiver<Option<Findings>> {
-        watch::channel(Some(Findings { capability: Capability::Accelerated(Backend::QemuKvm), confinement: None })).1
+    fn stock(&self) -> &dyn Stock {
+        self
     }
 
     fn observe(&self, machine: &Id) -> Option<Observation> {
@@ -58,22 +59,30 @@ impl Driver for Fake {
 
     fn listen(&self, _: mpsc::UnboundedSender<(Id, Owner)>) {}
 
+    fn survey(&self) -> BoxFuture<'_, ()> {
+        ready(()).boxed()
+    }
+
+    fn snapshot(&self, _: &Id, _: &Id) -> BoxFuture<'static, Result<(), String>> {
+        unsupported()
+    }
+
+    fn set_deadline(&self, _: &Id, _: SystemTime) {}
+}
+
+impl Stock for Fake {
+    fn findings(&self) -> watch::Receiver<Option<Findings>> {
+        watch::channel(Some(Findings { capability: Capability::Accelerated(Backend::QemuKvm), confinement: None })).1
+    }
+
     fn overhead(&self) -> Overhead {
         Overhead::default()
     }
 
     fn keep_spares(&self, _: u32) {}
 
-    fn survey(&self) -> BoxFuture<'_, ()> {
-        ready(()).boxed()
-    }
-
     fn trim(&self, _: u64, _: Duration) -> BoxFuture<'_, ()> {
         ready(()).boxed()
-    }
-
-    fn snapshot(&self, _: &Id, _: &Id) -> BoxFuture<'static, Result<(), String>> {
-        unsupported()
     }
 
     fn saved_snapshot(&self, _: &Id) -> Option<SavedSnapshot> {
@@ -99,6 +108,4 @@ impl Driver for Fake {
     fn delete_images(&self, _: HashSet<String>) -> BoxFuture<'_, ()> {
         ready(()).boxed()
     }
-
-    fn set_deadline(&self, _: &Id, _: SystemTime) {}
 }
