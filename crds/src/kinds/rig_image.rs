@@ -72,6 +72,7 @@ pub struct RigImageStatus {
     /// The disk space that the built image takes.
     pub size_bytes: Option<u64>,
     /// How far the current step is, in percent, where that is known.
+    #[schemars(range(max = 100))]
     pub progress: Option<u8>,
     /// The ids of the rigs that were waiting when the build failed. Any other rig has it tried again.
     pub failed_rigs: Vec<String>,

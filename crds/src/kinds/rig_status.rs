@@ -15,6 +15,7 @@ pub struct RigStatus {
     /// The current step while provisioning, or the cause of a failure.
     pub message: String,
     /// How far the current step is, in percent, where that is known.
+    #[schemars(range(max = 100))]
     pub progress: Option<u8>,
     /// Why the rig closed or failed.
     pub close_reason: Option<CloseReason>,
