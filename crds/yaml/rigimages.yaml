@@ -215,7 +215,7 @@ spec:
                 type: integer
               progress:
                 description: How far the current step is, in percent, where that is known.
-                maximum: 255
+                maximum: 100
                 minimum: 0
                 type: integer
               sizeBytes:

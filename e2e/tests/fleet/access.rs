@@ -103,7 +103,7 @@ pub fn kubectl_cannot_forge_an_opener(fleet: &mut Fleet) {
     for change in ["anns --overwrite rigs.dev/opener=admin:admin", "on-a rigs.dev/opener-", "on-a rigs.dev/token="] {
         assert_mentions(&ann(&format!("annotate rig {change}")).run().fails_with(1), &["cannot be changed"]);
     }
-    let mut image = rigs_e2e::api::record("RigImage", "anns", json!({"from": "127.0.0.1:1/private:1"}));
+    let mut image = record("RigImage", "anns", json!({"from": "127.0.0.1:1/private:1"}));
     let try_to_create = |image: &Value| ann("create --dry-run=server -f -").run_with_input(image.to_string());
     assert_mentions(&try_to_create(&image).fails_with(1), &["add the annotation rigs.dev/anonymous-pull"]);
     image["metadata"]["annotations"] = json!({"rigs.dev/anonymous-pull": "true"});

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use rigs_e2e::network::{Log, header, listen, read_head, serve_http};
-use rigs_e2e::{Home, assert_mentions};
+use rigs_e2e::{Home, Run, assert_mentions};
 use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use serde_json::{Value, json};

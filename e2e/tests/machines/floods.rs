@@ -9,7 +9,9 @@ use crate::*;
 const CHANNEL: &str = r#"
 import ctypes, os
 for fd in os.listdir("/proc/1/fd"):
-    if os.readlink(f"/proc/1/fd/{fd}").endswith("p1"):
+    try: is_port = os.readlink(f"/proc/1/fd/{fd}").endswith("p1")
+    except FileNotFoundError: continue
+    if is_port:
         port = ctypes.CDLL(None).syscall(438, os.pidfd_open(1), int(fd), 0)
 noise = os.urandom(32768)
 while True:

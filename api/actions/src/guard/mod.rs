@@ -18,7 +18,7 @@ use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use rigs_access::Principal;
 use rigs_access::records::{self, Slice, Verb};
-use rigs_crds::{HOST_ANNOTATION, Kind, Rig, RigApproval};
+use rigs_crds::HOST_ANNOTATION;
 use rigs_records::{ApiError, Subject};
 use serde_json::{Value, json};
 
