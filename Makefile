@@ -47,11 +47,11 @@ test: lint
 	@# Again, since installing QEMU can remove its tools.
 	@scripts/install-packages.sh test
 	cargo build --workspace --all-targets --locked
-	printf '%s\n' computer terminal 'browser --engine '{webkit,chromium,firefox} | \
-	    RIG_CACHE=$${RIG_CACHE:-target/test-cache} xargs -P 2 -L 1 target/debug/rigctl image build
-	@# The check for macOS uses the time that the tests spend waiting.
+	@# The check for macOS uses the time that the images and the tests spend waiting.
 	@# A job in the background inherits an ignored SIGINT, and some tests send one.
 	nice -n 19 $(MAKE) check-macos >target/check-macos.log 2>&1 & \
+	    printf '%s\n' computer terminal 'browser --engine '{webkit,chromium,firefox} | \
+	    RIG_CACHE=$${RIG_CACHE:-target/test-cache} xargs -P 2 -L 1 target/debug/rigctl image build && \
 	    env --default-signal=INT target/tools/conda/bin/cargo-nextest nextest run --workspace --locked; tests=$$?; \
 	    wait $$! || { cat target/check-macos.log; exit 1; }; tail -1 target/check-macos.log; exit $$tests
 

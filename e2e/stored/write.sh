@@ -55,4 +55,4 @@ for kind in rigs egressallowlists portforwards devdomains rigpolicies conversati
     "$rigctl" get "$kind" -o json
 done >"$place/records.json"
 "$rigctl" stop
-tar -czf "$archive" -C "$place" --owner=0 --group=0 --exclude={ballast,daemon.log,'*.lock','*.key','*.crt','*.pem',admin.token,port,registries.json} .
+tar -czf "$archive" -C "$place" --owner=0 --group=0 --exclude={ballast,daemon.log,'*.lock','*.key','*.crt','*.pem',admin.token,port} .

@@ -2,9 +2,11 @@
 //! their files or variables changes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::{env, fs};
+use std::{env, fs, io};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
@@ -12,7 +14,7 @@ use tokio::sync::Mutex;
 use crate::address::Address;
 use crate::{Registry, cargo, digest, managers};
 
-static FILE: OnceLock<PathBuf> = OnceLock::new();
+static FOLDER: OnceLock<PathBuf> = OnceLock::new();
 static KNOWN: Mutex<Option<Arc<HostSetup>>> = Mutex::const_new(None);
 
 #[derive(Debug, Default, Deserialize, Serialize)]
@@ -36,20 +38,28 @@ impl HostSetup {
     }
 }
 
-/// Where the answer is kept for the next daemon.
-pub fn remember_in(file: PathBuf) {
-    let _ = FILE.set(file);
+/// Where answers are kept for other daemons, whose settings may differ.
+pub fn remember_in(folder: PathBuf) {
+    let _ = FOLDER.set(folder);
+}
+
+/// A mirror's address can hold a token.
+fn remember(setup: &HostSetup, file: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file))?;
+    fs::write(file, serde_json::to_vec_pretty(setup)?)
 }
 
 pub async fn host_setup() -> Arc<HostSetup> {
     let (mut known, stamp) = (KNOWN.lock().await, stamp());
-    let remembered = || serde_json::from_slice(&fs::read(FILE.get()?).ok()?).ok().map(Arc::new);
-    let setup = match known.take().or_else(remembered).filter(|setup| setup.stamp == stamp) {
+    let file = FOLDER.get().map(|folder| folder.join(format!("{stamp}.json")));
+    let remembered = || serde_json::from_slice(&fs::read(file.as_ref()?).ok()?).ok().map(Arc::new);
+    let setup = match known.take().filter(|setup| setup.stamp == stamp).or_else(remembered) {
         Some(setup) => setup,
         None => {
-            let mut setup = HostSetup { stamp, ..managers::ask().await };
+            let (answer, all_answered) = managers::ask().await;
+            let mut setup = HostSetup { stamp, ..answer };
             cargo::read(&cargo::home(), env::vars_os().filter_map(text_pair), &mut setup);
-            let _ = FILE.get().zip(serde_json::to_vec_pretty(&setup).ok()).map(|(file, json)| fs::write(file, json));
+            let _ = file.filter(|_| all_answered).map(|file| remember(&setup, &file));
             Arc::new(setup)
         }
     };
@@ -75,6 +85,6 @@ fn stamp() -> String {
         .chain(fs::read_dir("/etc/apt/sources.list.d").into_iter().flatten().flatten().map(|entry| entry.path()))
         .chain(settings.values().map(PathBuf::from).filter(|path| path.is_file()))
         .chain(env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>());
-    let times: Vec<_> = paths.map(|path| path.metadata().and_then(|it| it.modified()).ok()).collect();
+    let times: Vec<_> = paths.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).collect();
     digest(format!("{settings:?} {times:?}").as_bytes())
 }

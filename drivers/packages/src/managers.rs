@@ -14,31 +14,33 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const NPM_FILE: &str = "/run/rigs/npmrc";
 const PIP_FILE: &str = "/etc/pip.conf";
 
-pub async fn ask() -> HostSetup {
+/// Also whether each answered in time.
+pub async fn ask() -> (HostSetup, bool) {
     let (apt, pip, npm) = tokio::join!(
         output("apt-get", &["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]),
         output("python3", &["-m", "pip", "config", "list"]),
         output("npm", &["config", "list", "--json", "--no-update-notifier", "--logs-max=0"]),
     );
-    let mut setup = HostSetup::default();
+    let (mut setup, all_answered) = (HostSetup::default(), apt.is_some() && pip.is_some() && npm.is_some());
+    let [apt, pip, npm] = [apt, pip, npm].map(Option::unwrap_or_default);
     for url in apt.lines().chain(std::env::var("RIG_DEBIAN_MIRROR").ok().as_deref()) {
         setup.learn("apt", url);
     }
     read_pip(&pip, &mut setup);
     read_npm(&npm, &mut setup);
-    setup
+    (setup, all_answered)
 }
 
-/// Empty if the host lacks the program.
-async fn output(program: &str, arguments: &[&str]) -> String {
+/// Empty if the host lacks the program, and `None` if it takes too long.
+async fn output(program: &str, arguments: &[&str]) -> Option<String> {
     let mut command = Command::new(program);
     command.args(arguments).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
-    let Ok(Ok(output)) = tokio::time::timeout(PATIENCE, command.output()).await else { return String::new() };
+    let Ok(output) = tokio::time::timeout(PATIENCE, command.output()).await.ok()? else { return Some(String::new()) };
     if !output.status.success() {
         // Its complaint could quote a line with a password in it.
         tracing::warn!("`{program} {}` failed, so rigs get none of its registries", arguments.join(" "));
     }
-    String::from_utf8_lossy(&output.stdout).into_owned()
+    Some(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// Lines such as `global.index-url='https://…'`.

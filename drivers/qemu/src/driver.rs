@@ -72,7 +72,7 @@ impl Qemu {
         for folder in [&machines, &snapshots] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder.path())?;
         }
-        rigs_packages::remember_in(home.join("registries.json"));
+        rigs_packages::remember_in(cache.join("registries"));
         let (private, cache) = ([home, cache].map(PathBuf::from), Cache::new(cache));
         let driver = Self(Arc::new(Host {
             spares: Spares::new(cache.clone(), machines.clone()),

@@ -83,7 +83,9 @@ fn curl_git_pip_and_apt_work_through_the_hosts_proxy_and_authority() {
 
         let status = home.status("dev")["egress"].to_string();
         assert_mentions(&status, &["own.corp.test pip.corp.test on 443, private", "pip on the host"]);
-        let kept = std::fs::read_to_string(home.data.join("registries.json")).unwrap();
+        let answers = std::fs::read_dir(rigs_e2e::cache().join("registries")).unwrap();
+        let kept: String = answers.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+        assert_mentions(&kept, &["pip.corp.test"]);
         let told = [status, kept, home.sh("dev", "env; cat /etc/pip.conf").ok()].concat();
         assert!(!told.contains("hunter2") && !told.contains("secret"), "{told}");
     });
