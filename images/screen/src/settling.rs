@@ -44,11 +44,15 @@ pub fn unless_at_rest<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
 impl Display {
     /// False if the screen kept changing.
     pub fn settle(&self) -> bool {
-        if self.seen().last_stir.elapsed() >= STILLNESS && !is_anything_running() {
-            return true;
-        }
         let began = Instant::now();
-        let mut last_busy = began;
+        // The agent that passed the question on may still be running.
+        while began.elapsed() < STEP && self.seen().last_stir.elapsed() >= STILLNESS {
+            if !is_anything_running() {
+                return true;
+            }
+            sleep(STEP / 8);
+        }
+        let mut last_busy = Instant::now();
         while began.elapsed() < LONGEST {
             sleep(STEP);
             if is_anything_running() {
