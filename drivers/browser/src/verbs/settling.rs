@@ -120,16 +120,17 @@ impl Page<'_> {
                 seen => seen?,
             };
             let is_leaving = top.is_leaving || inner.as_ref().is_some_and(|it| it.is_leaving);
-            // A load that leaves the document as it was has mostly become a download.
-            let was_diverted = top.kind != Kind::New
-                && link.logs.mark() > before.requests
-                && link.read(|now| before.has_loaded(now, tab));
+            // Only a load that had ended before the look can be judged by what was seen.
+            let had_begun = before.has_loaded(&last.state, tab);
+            let was_loading = had_begun && self.is_loading(&last.state);
+            // One that leaves the document as it was has mostly become a download.
+            let was_diverted = top.kind != Kind::New && link.logs.mark() > before.requests && had_begun && !was_loading;
             if is_leaving || was_diverted {
                 let news = link.until(|now| before.has_spawned(now) || !was_diverted && before.has_loaded(now, tab));
                 let _ = timeout(if is_leaving { FOR_NEWS } else { FOR_REQUESTS }, news).await;
             }
             (requests, sights) = (last.requests, Some((top, inner)));
-            if link.logs.mark() == requests && !link.read(|now| last.has_loaded(now, tab)) {
+            if link.logs.mark() == requests && !was_loading && !link.read(|now| last.has_loaded(now, tab)) {
                 break;
             }
         }
