@@ -1,5 +1,5 @@
 # The image of manifests/cluster/daemonset.yaml.
-FROM rust:1.95-trixie AS build
+FROM rust:1.100-trixie AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --package rigctl

@@ -1,9 +1,9 @@
-# Node.js 22 with pnpm: rigctl run --image node -- pnpm --version
+# Node.js 26 with pnpm: rigctl run --image node -- pnpm --version
 apiVersion: rigs.dev/v1alpha1
 kind: RigImage
 metadata:
   name: node
 spec:
-  from: node:22-bookworm
+  from: node:26-trixie
   run:
     - npm install --global pnpm

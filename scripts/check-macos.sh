@@ -3,5 +3,4 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-PATH=$(scripts/install-cross-rust.sh):$PATH
 scripts/clippy-for.sh aarch64-apple-darwin --workspace --exclude rigs-agent --exclude rigs-screen --all-targets

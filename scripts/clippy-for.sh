@@ -4,6 +4,7 @@ set -euo pipefail
 target=$1
 shift
 
+rustup target add "$target"
 export CARGO_TARGET_DIR=target/cross CARGO_INCREMENTAL=0
 # Nothing is linked or run, so neither the dependencies' C nor the embedded agent is built.
 mkdir -p $CARGO_TARGET_DIR

@@ -6,5 +6,5 @@ cd "$1"
 cmp -s package-lock.json node_modules/installed && exit 0
 
 echo "Installing the Node packages of $1" >&2
-npm ci --silent --no-audit --no-fund
+npm ci --engine-strict --loglevel=error --no-audit --no-fund
 cp package-lock.json node_modules/installed

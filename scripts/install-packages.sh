@@ -89,7 +89,6 @@ for purpose in "$@"; do
         fi
         ;;
     test)
-        need "nodejs npm" command -v npm
         need shellcheck command -v shellcheck
         need chromium command -v chromium
         need curl command -v curl
@@ -105,7 +104,6 @@ for purpose in "$@"; do
         ;;
     bench)
         need_registry
-        need "nodejs npm" command -v npm
         need adb command -v adb
         need iproute2 command -v ip
         need chromium command -v chromium

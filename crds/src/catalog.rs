@@ -242,7 +242,7 @@ impl Kind {
     /// Finds a kind by any name that a person might type, or says which was probably meant.
     pub fn named(typed: &str) -> Result<&'static Self, String> {
         let lower = typed.to_lowercase();
-        let name = lower.strip_suffix(".rigs.dev").unwrap_or(&lower);
+        let name = lower.trim_suffix(".rigs.dev");
         KINDS.iter().find(|kind| kind.names().any(|known| known == name)).ok_or_else(|| {
             let way_out = match closest(name, KINDS.iter().flat_map(Self::names)) {
                 Some(meant) => format!("did you mean `{meant}`?"),

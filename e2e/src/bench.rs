@@ -112,7 +112,7 @@ pub fn print_table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) {
 pub fn proportional_memory(pids: impl IntoIterator<Item = u32>) -> u64 {
     let of_one = |pid| {
         let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
-        let kib = rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.strip_suffix("kB")).unwrap();
+        let kib = rollup.lines().find_map(|line| line.strip_circumfix("Pss:", "kB")).unwrap();
         kib.trim().parse::<u64>().unwrap() * 1024
     };
     pids.into_iter().map(of_one).sum()

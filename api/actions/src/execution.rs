@@ -87,9 +87,9 @@ impl Execution {
         match self.drive(feed, Complaining { stdout, complaint: &mut complaint }).await {
             None | Some(Ending::Exited(0)) => Ok(()),
             Some(Ending::TimedOut) => Err(Code::Timeout.because("the rig took too long")),
-            Some(ending) => Err(Code::Failed.because("the rig could not do it").quoting(
-                ending.complaint().map_or_else(|| String::from_utf8_lossy(&complaint).into_owned(), String::from),
-            )),
+            Some(ending) => Err(Code::Failed
+                .because("the rig could not do it")
+                .quoting(ending.complaint().map_or_else(|| String::from_utf8_lossy_owned(complaint), String::from))),
         }
     }
 }

@@ -27,7 +27,7 @@ fn one_or_many(schemas: &[&str]) -> Value {
 pub fn description() -> Value {
     let mut paths = json!({});
     for route in ROUTES {
-        let names = route.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+        let names = route.path.split('/').filter_map(|segment| segment.strip_circumfix('{', '}'));
         let parameters: Vec<_> = names
             .map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}))
             .collect();

@@ -1,6 +1,5 @@
 //! The HTTP routes beside the record API. The daemon puts its authentication and its table of roles in front of them.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
@@ -244,7 +243,7 @@ async fn whoami(State(door): Door, Extension(who): Who) -> Result<Json<WhoAmI>, 
 /// The answer never ends. When its caller goes, however that happens, the rigs that carry the token close.
 async fn tether(State(door): Door, Path(token): Path<String>) -> Body {
     let held = door.controllers.tether(token);
-    Body::from_stream(futures::stream::pending::<Result<Bytes, Infallible>>().inspect(move |_| {
+    Body::from_stream(futures::stream::pending::<Result<Bytes, !>>().inspect(move |_| {
         let _held = &held;
     }))
 }

@@ -66,7 +66,7 @@ fn start(home: &Home) -> Result<()> {
     let output = String::from_utf8_lossy(log.get(earlier_bytes..).unwrap_or_default());
     Err(Error::Start(match output.trim() {
         "" => exit.to_string(),
-        cause => cause.strip_prefix("error: ").unwrap_or(cause).into(),
+        cause => cause.trim_prefix("error: ").into(),
     }))
 }
 

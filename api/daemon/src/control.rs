@@ -1,7 +1,6 @@
 //! The daemon's own routes and signals: what it is, how to reach it, and when to stop.
 
 use std::{
-    convert::Infallible,
     fs::File,
     io::Write,
     net::{Ipv4Addr, SocketAddr},
@@ -73,7 +72,7 @@ impl Control {
         let request_stop = async move |Query(request): Query<Stop>| {
             // If a stop is already under way, this caller waits for that one.
             let _ = stop.try_send(request);
-            Body::from_stream(futures::stream::pending::<Result<Bytes, Infallible>>())
+            Body::from_stream(futures::stream::pending::<Result<Bytes, !>>())
         };
         Router::new()
             .route(INFO_PATH, get(async move || Json(info(own_url, &controllers))))

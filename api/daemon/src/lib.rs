@@ -10,7 +10,7 @@ mod logging;
 mod rate_limit;
 mod tls;
 
-use std::{convert::Infallible, net::SocketAddr, num::NonZeroU32, sync::Arc};
+use std::{net::SocketAddr, num::NonZeroU32, sync::Arc};
 
 use anyhow::Result;
 use rigs_access::Tokens;
@@ -43,12 +43,12 @@ pub struct Options {
 }
 
 /// Runs the daemon, and ends the process when it is told to stop.
-pub fn serve(options: Options) -> Result<Infallible> {
+pub fn serve(options: Options) -> Result<!> {
     logging::start()?;
     tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(wire(options))
 }
 
-async fn wire(options: Options) -> Result<Infallible> {
+async fn wire(options: Options) -> Result<!> {
     let home = &options.home;
     let ownership = Ownership::take(home).await?;
     // A command reads it as soon as the socket is there.

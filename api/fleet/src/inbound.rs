@@ -1,6 +1,5 @@
 //! Requests from other hosts. Each vouches for the principal that it names.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -61,7 +60,7 @@ async fn serve_connection(stream: TcpStream, acceptor: TlsAcceptor, fleet: Arc<F
         async move {
             let refusal =
                 ApiError::new(StatusCode::FORBIDDEN, "Forbidden", "the host that passed this on is not in the fleet");
-            let Some(answer) = admitted else { return Ok::<_, Infallible>(refusal.into_response()) };
+            let Some(answer) = admitted else { return Ok::<_, !>(refusal.into_response()) };
             answer.await
         }
     });

@@ -9,7 +9,7 @@ use std::{
 use rigs_crds::{FieldPath, Step};
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError};
+use serde_saphyr::granit_parser::{Event, Parser, ScanError};
 
 use crate::limits;
 
@@ -52,7 +52,7 @@ pub(crate) fn parse(text: &str) -> (Vec<Rc<Node>>, Vec<Flaw>) {
         for event in Parser::new_from_str(&part) {
             let (event, span) =
                 event.map_err(|error| (lines_before + error.marker().line(), explain(&error, part.as_ref())))?;
-            builder.take(event, span.is_empty(), lines_before + span.start.line())?;
+            builder.take(event, lines_before + span.start.line())?;
         }
         Ok(lines_before + part.matches('\n').count())
     });
@@ -118,26 +118,26 @@ struct Open {
 }
 
 impl Builder {
-    fn take(&mut self, event: Event, takes_no_room: bool, line: usize) -> Result<(), Flaw> {
+    fn take(&mut self, event: Event, line: usize) -> Result<(), Flaw> {
         let (node, anchor) = match event {
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
                 // The parser spells a value that was left out as `~`.
-                let text = if takes_no_room && style == ScalarStyle::Plain { "".into() } else { text };
-                let is_text = style != ScalarStyle::Plain || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let text = if style.is_omitted() { "".into() } else { value };
+                let is_text = !style.is_plain() || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let weight = NODE_WEIGHT + text.len();
                 let content = if is_text { Content::Text(text.into()) } else { Content::Plain(text.into()) };
-                (Rc::new(Node { line, content, weight, depth: 0 }), anchor)
+                (Rc::new(Node { line, content, weight, depth: 0 }), anchor_id)
             }
-            Event::Alias(anchor) => (self.expand(anchor, line)?, 0),
-            Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
-                self.open.push(Open { line, anchor, children: Vec::new() });
+            Event::Alias { anchor_id, .. } => (self.expand(anchor_id, line)?, 0),
+            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                self.open.push(Open { line, anchor: anchor_id, children: Vec::new() });
                 return self.check_depth(0, line);
             }
-            Event::SequenceEnd | Event::MappingEnd => {
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 let Some(Open { line, anchor, children }) = self.open.pop() else { return Ok(()) };
                 let weight = NODE_WEIGHT + children.iter().map(|child| child.weight).sum::<usize>();
                 let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
-                let is_list = event == Event::SequenceEnd;
+                let is_list = matches!(event, Event::SequenceEnd { .. });
                 let content = if is_list { Content::List(children) } else { Content::Mapping(self.entries(&children)) };
                 (Rc::new(Node { line, content, weight, depth }), anchor)
             }

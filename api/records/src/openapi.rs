@@ -68,7 +68,7 @@ fn operation(kind: &Kind, path: &str, action: &str, body_types: &[&str]) -> Valu
     };
     let parameter =
         |name, place| json!({"name": name, "in": place, "required": place == "path", "schema": {"type": "string"}});
-    let in_path = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+    let in_path = path.split('/').filter_map(|segment| segment.strip_circumfix('{', '}'));
     let parameters =
         in_path.map(|name| parameter(name, "path")).chain(queries.iter().map(|name| parameter(name, "query")));
     let code = if action == "post" { "201" } else { "200" };

@@ -82,8 +82,7 @@ fn terms(selector: &str) -> impl Iterator<Item = &str> {
 fn parse_label(term: &str) -> Option<(String, Test)> {
     let is_value = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     let value = |text: &str| text.trim().chars().all(is_value).then(|| text.trim().to_owned());
-    let set =
-        |text: &str| text.trim().strip_prefix('(')?.strip_suffix(')')?.split(',').map(value).collect::<Option<_>>();
+    let set = |text: &str| text.trim().strip_circumfix('(', ')')?.split(',').map(value).collect::<Option<_>>();
 
     let (negated, term) = term.strip_prefix('!').map_or((false, term), |term| (true, term.trim_start()));
     let (key, rest) = term.split_at(term.find(|c| !is_value(c) && c != '/').unwrap_or(term.len()));
@@ -112,7 +111,7 @@ fn parse_field(kind: &Kind, term: &str) -> Result<(String, Test)> {
     };
     let (path, test) = match path.strip_suffix('!') {
         Some(path) => (path, Test::NotIn(vec![value.into()])),
-        None => (path, Test::In(vec![value.strip_prefix('=').unwrap_or(value).into()])),
+        None => (path, Test::In(vec![value.trim_prefix('=').into()])),
     };
     let known = [&["metadata.name", "metadata.namespace"], kind.selectable].concat();
     if !known.contains(&path) {

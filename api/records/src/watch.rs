@@ -1,6 +1,6 @@
 //! Watches. Each pulls from the store's history at its client's pace, and ends with a 410 if it falls off the end.
 
-use std::{convert::Infallible, sync::Arc, time::Duration, vec};
+use std::{sync::Arc, time::Duration, vec};
 
 use axum::{body::Body, response::Response};
 use bytes::Bytes;
@@ -35,7 +35,7 @@ struct Watch {
 pub(crate) fn watch(store: Store, call: Call) -> Result<Response> {
     let chunks = futures::stream::unfold(Watch::start(store, call)?, async |mut watch| {
         let chunk = watch.next_chunk().await?;
-        Some((Ok::<_, Infallible>(chunk), watch))
+        Some((Ok::<_, !>(chunk), watch))
     });
     Ok(json_response(StatusCode::OK, Body::from_stream(chunks)))
 }

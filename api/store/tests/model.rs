@@ -68,7 +68,7 @@ impl History {
     fn edit(&mut self) -> Edit {
         let metadata = json!({"labels": {"colour": self.pick(&["red", "blue"])}, "ownerReferences": [{"uid": self.pick(&OWNERS)}]});
         let value = json!({"metadata": metadata, "ballast": "x".repeat(self.random.usize(..300))});
-        (self.key(), Some(value).filter(|_| self.random.u8(..3) > 0))
+        (self.key(), (self.random.u8(..3) > 0).then_some(value))
     }
 
     /// Queues several transactions at once, so that they share syncs.

@@ -152,6 +152,6 @@ fn small_changes_of_memory_cause_no_write() {
     let mut case = Case::new(json!({})).with(|machine| machine.resident = 40 << 20);
     case.rig.status = Some(case.status());
     let case = case.with(|machine| machine.resident = 43 << 20);
-    assert!(matches!(case.next(), Move::Rest(_)));
+    std::assert_matches!(case.next(), Move::Rest(_));
     assert_eq!(case.with(|machine| machine.resident = 80 << 20).status().resident_bytes, Some(80 << 20));
 }

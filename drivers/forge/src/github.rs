@@ -67,7 +67,7 @@ impl Installation {
     /// `None` if the app is not installed there.
     pub async fn find(app: &GithubApp, gate: &Gate, path: &str) -> Result<Option<Self>> {
         let repository = path.trim_matches('/');
-        let repository = repository.strip_suffix(".git").unwrap_or(repository).to_owned();
+        let repository = repository.trim_suffix(".git").to_owned();
         let proof = proof(app).with_context(|| format!("cannot use the GitHub App's key, {}", app.private_key_file))?;
         let api = Api { url: app.api_url(), gate: gate.clone() };
         let found = api.call(Method::GET, &format!("/repos/{repository}/installation"), &proof, None).await?;

@@ -64,10 +64,7 @@ impl Commands {
         ensure!(self.bytes.len() + line.len() <= LARGEST_LIST, "the push names too many refs; push fewer at a time");
         input.read_exact(&mut line).await?;
         self.bytes.extend(&line);
-        Ok(Some(
-            String::from_utf8(line.strip_suffix(b"\n").unwrap_or(&line).to_vec())
-                .context("a ref's name is not UTF-8")?,
-        ))
+        Ok(Some(String::from_utf8(line.trim_suffix(b"\n").to_vec()).context("a ref's name is not UTF-8")?))
     }
 
     /// For a person.

@@ -1,7 +1,6 @@
 //! The cable to one guest. It and all its connections are one task, so a guest can keep at most one core busy.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::io;
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -23,7 +22,7 @@ const READ_SIZE: usize = 256 << 10;
 /// Packets that one connection has yet to look at. More are dropped.
 const BACKLOG: usize = 512;
 
-pub async fn serve(shared: &Shared, socket: UnixStream) -> io::Result<Infallible> {
+pub async fn serve(shared: &Shared, socket: UnixStream) -> io::Result<!> {
     let (outbox, mut received) = (Outbox::default(), BytesMut::new());
     let mut switch = Switch { shared, outbox: &outbox, inboxes: HashMap::new() };
     let mut flows = FuturesUnordered::new();

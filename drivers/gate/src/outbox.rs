@@ -1,6 +1,5 @@
 //! The frames on their way to the guest, in QEMU's stream format: a 32-bit length, then an Ethernet frame.
 
-use std::convert::Infallible;
 use std::io;
 use std::sync::Mutex;
 
@@ -53,7 +52,7 @@ impl Outbox {
     }
 
     /// Cancel safe.
-    pub async fn deliver(&self, socket: &UnixStream) -> io::Result<Infallible> {
+    pub async fn deliver(&self, socket: &UnixStream) -> io::Result<!> {
         loop {
             if self.queued.lock().unwrap().is_empty() {
                 self.filled.notified().await;

@@ -124,7 +124,7 @@ fn is_among(ranges: &[IpNet], address: IpAddr) -> bool {
 
 impl Host {
     pub fn parse(text: &str) -> Option<Self> {
-        let text = text.strip_suffix('.').unwrap_or(text);
+        let text = text.trim_suffix('.');
         if let Ok(address) = text.trim_start_matches('[').trim_end_matches(']').parse() {
             return Some(Self::Address(address));
         }
@@ -145,7 +145,7 @@ impl Pattern {
         if let Ok(range) = text.parse() {
             return Some(Self::Range(range));
         }
-        match (text.strip_prefix("*."), Host::parse(text.strip_prefix("*.").unwrap_or(text))?) {
+        match (text.strip_prefix("*."), Host::parse(text.trim_prefix("*."))?) {
             (Some(_), Host::Name(name)) => Some(Self::Suffix(format!(".{name}"))),
             (Some(_), Host::Address(_)) => None,
             (None, Host::Name(name)) => Some(Self::Name(name)),

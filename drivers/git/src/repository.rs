@@ -73,9 +73,8 @@ impl Repository {
     pub fn decrypted_files(&self) -> Result<Vec<Vec<u8>>> {
         let filters =
             self.git.run("config --name-only --get-regexp", &[r"^filter\..*crypt.*\.smudge$"]).unwrap_or_default();
-        let names = lines(&filters)
-            .flat_map(str::from_utf8)
-            .filter_map(|key| key.strip_prefix("filter.")?.strip_suffix(".smudge"));
+        let names =
+            lines(&filters).flat_map(str::from_utf8).filter_map(|key| key.strip_circumfix("filter.", ".smudge"));
         let mut paths = Vec::new();
         for name in names {
             paths.extend(

@@ -70,7 +70,7 @@ impl Scanner<'_> {
         while let Some(folder) = waiting.pop() {
             let repository = Repository::of(self.work, self.project, &folder);
             let (listing, decrypted) = (repository.list()?, BTreeSet::from_iter(repository.decrypted_files()?));
-            let mut names: Vec<_> = records(&listing).map(|name| name.strip_suffix(b"/").unwrap_or(name)).collect();
+            let mut names: Vec<_> = records(&listing).map(|name| name.trim_suffix(b"/")).collect();
             names.sort();
             names.dedup();
             ensure!(

@@ -76,7 +76,7 @@ impl Settings {
             let patterns = history.now.withheld.iter().filter(|path| !path.contains(&b'\n')).flat_map(|path| {
                 let escaped =
                     path.iter().flat_map(|byte| b"\\*?[ ".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
-                b"!/".iter().copied().chain(escaped).chain([b'\n'])
+                b"!/".iter().copied().chain(escaped).chain(*b"\n")
             });
             files.push(("info/sparse-checkout", b"/*\n".iter().copied().chain(patterns).collect()));
         }

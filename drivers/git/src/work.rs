@@ -109,7 +109,7 @@ impl Work {
     }
 
     pub(crate) fn save_manifest(&self, manifest: &Manifest) -> Result<()> {
-        let bytes = postcard::to_stdvec(&(FORMAT, manifest))?;
+        let bytes = postcard::to_vec(&(FORMAT, manifest))?;
         self.put(&self.0.join(FILES), |file| Ok(file.write_all(&bytes)?))
     }
 

@@ -82,11 +82,7 @@ impl Machine {
         std::future::pending().await
     }
 
-    async fn keep_running(
-        self: &Arc<Self>,
-        mut record: Record,
-        mut is_adopted: bool,
-    ) -> anyhow::Result<std::convert::Infallible> {
+    async fn keep_running(self: &Arc<Self>, mut record: Record, mut is_adopted: bool) -> anyhow::Result<!> {
         let (device, reporter) = (self.phones.device(&record, &self.folder)?, self.clone());
         let report: Report = Arc::new(move |step| reporter.update(|seen| seen.step = Some(step)));
         self.status.send_modify(|status| status.device = Some(device.clone()));

@@ -40,14 +40,14 @@ impl Finished {
     }
 
     pub fn text(self, what: &str) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.output(what)?).into_owned())
+        Ok(String::from_utf8_lossy_owned(self.output(what)?))
     }
 }
 
 async fn collect(stream: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) -> std::result::Result<(), ()> {
     let mut stream = stream.ok_or(())?;
     while stream.read_buf(bytes).await.map_err(drop)? > 0 {
-        (bytes.len() <= LONGEST_OUTPUT).then_some(()).ok_or(())?;
+        (bytes.len() <= LONGEST_OUTPUT).ok_or(())?;
     }
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use quick_xml::Reader;
 use quick_xml::events::Event;
+use quick_xml::{Reader, XmlVersion};
 use rigs_verbs::error::{Fault, Result, clip};
 
 use crate::device::Point;
@@ -59,8 +59,8 @@ pub fn parse(xml: &str, interpret: fn(&Attributes) -> Option<Element>) -> Result
         };
         let mut attributes = tag.attributes();
         let pairs = attributes.with_checks(false).flatten().map(|it| {
-            let value = it.unescape_value().unwrap_or_else(|_| String::from_utf8_lossy(&it.value));
-            (String::from_utf8_lossy(it.key.as_ref()).into_owned(), clip(&value, LONGEST_TEXT))
+            let value = it.normalized_value(XmlVersion::Implicit1_0).unwrap_or(it.value);
+            (it.key.as_ref().to_owned(), clip(&value, LONGEST_TEXT))
         });
         elements.extend(interpret(&Attributes(pairs.collect())).map(|element| Element { depth, ..element }));
         depth += usize::from(has_children);

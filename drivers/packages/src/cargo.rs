@@ -45,9 +45,8 @@ pub fn read(home: &Path, variables: impl Iterator<Item = (String, String)>, setu
         Config::default()
     });
     let mirror = source.get(DEFAULT_SOURCE).and_then(|default| default.replace_with.clone());
-    let from_variables = variables.filter_map(|(name, url)| {
-        Some((name.strip_prefix("CARGO_REGISTRIES_")?.strip_suffix("_INDEX")?.to_lowercase(), url))
-    });
+    let from_variables = variables
+        .filter_map(|(name, url)| Some((name.strip_circumfix("CARGO_REGISTRIES_", "_INDEX")?.to_lowercase(), url)));
     let from_file = source.into_iter().chain(registries).filter_map(|(name, it)| Some((name, it.registry?)));
     for (name, url) in from_file.chain(from_variables).collect::<BTreeMap<_, _>>() {
         if let Some(url) = setup.learn("cargo", &url).filter(|_| mirror.as_ref() == Some(&name)) {

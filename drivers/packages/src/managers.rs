@@ -40,7 +40,7 @@ async fn output(program: &str, arguments: &[&str]) -> Option<String> {
         // Its complaint could quote a line with a password in it.
         tracing::warn!("`{program} {}` failed, so rigs get none of its registries", arguments.join(" "));
     }
-    Some(String::from_utf8_lossy(&output.stdout).into_owned())
+    Some(String::from_utf8_lossy_owned(output.stdout))
 }
 
 /// Lines such as `global.index-url='https://…'`.

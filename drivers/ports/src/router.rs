@@ -1,7 +1,6 @@
 //! The router of dev domains: one port for HTTP and one for HTTPS, on the host's loopback, shared by all of them.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -152,7 +151,7 @@ impl Sites {
         request: Request<Incoming>,
         scheme: &'static str,
         scope: Scope,
-    ) -> Result<Response<Either<Incoming, Full<Bytes>>>, Infallible> {
+    ) -> Result<Response<Either<Incoming, Full<Bytes>>>, !> {
         Ok(match self.pass(request, scheme, &scope).await {
             Ok(answer) => answer.map(Either::Left),
             Err((status, title, advice)) => page(status, &title, &advice).map(Either::Right),

@@ -12,7 +12,7 @@ pub const EXPLANATION: &str =
 pub fn around(content: &str) -> String {
     let id = hex::encode(generate::<[u8; 6]>(&SystemRandom::new()).expect("the host has randomness").expose());
     let content = content.replace(&format!("</{TAG}"), &format!("<\\/{TAG}"));
-    format!("<{TAG}-{id}>\n{}\n</{TAG}-{id}>", content.strip_suffix('\n').unwrap_or(&content))
+    format!("<{TAG}-{id}>\n{}\n</{TAG}-{id}>", content.trim_suffix('\n'))
 }
 
 /// A message of ours without its fences, for a terminal, which has another defence.

@@ -83,7 +83,7 @@ fn sample_image(files: usize) -> Image {
 
 fn peak_memory(pid: u32) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+    let kib = status.lines().find_map(|line| line.strip_circumfix("VmHWM:", "kB"))?;
     Some(kib.trim().parse::<u64>().ok()? << 10)
 }
 

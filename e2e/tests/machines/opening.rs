@@ -2,6 +2,7 @@ use std::fs;
 
 use rigs_e2e::{Home, Run, Signal, assert_mentions, eventually, is_alive, kill, repository};
 use serde_json::json;
+use std::assert_matches;
 
 use crate::*;
 
@@ -67,8 +68,8 @@ fn resources_apply() {
         let script = "nproc; free -m | awk '/Mem/ {print $2}'; df -m --output=size / | tail -1";
         home.sh(rig, script).ok().split_whitespace().map(|number| number.parse().unwrap()).collect()
     };
-    assert!(matches!(measure("small")[..], [1, 190..=256, 80..=100]), "{:?}", measure("small"));
-    assert!(matches!(measure("roomy")[..], [_, 440..=512, 62_000..=65_536]), "{:?}", measure("roomy"));
+    assert_matches!(measure("small")[..], [1, 190..=256, 80..=100]);
+    assert_matches!(measure("roomy")[..], [_, 440..=512, 62_000..=65_536]);
 
     // A guest that fills its own disk harms nobody else.
     assert_mentions(&home.sh("small", "head -c 200M /dev/zero > big").fails_with(1), &["No space left on device"]);

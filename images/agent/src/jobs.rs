@@ -141,7 +141,7 @@ pub async fn log_lines(agent: Rc<Agent>, prefix: String, output: Descriptor) {
         let mut text = Vec::new();
         let mut finish = |line: &mut Vec<u8>| text.extend([prefix.as_bytes(), &std::mem::take(line), b"\n"].concat());
         for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-            line.extend(piece.strip_suffix(b"\n").unwrap_or(piece));
+            line.extend(piece.trim_suffix(b"\n"));
             if piece.ends_with(b"\n") || line.len() >= LONGEST_LINE {
                 finish(&mut line);
             }

@@ -39,7 +39,7 @@ impl FromStr for Digest {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let bytes = hex::FromHex::from_hex(text.strip_prefix("sha256:").unwrap_or(text));
+        let bytes = hex::FromHex::from_hex(text.trim_prefix("sha256:"));
         bytes.ok().map(Self).context("a digest must be a SHA-256 of 64 hexadecimal digits")
     }
 }

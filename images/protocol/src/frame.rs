@@ -18,9 +18,7 @@ pub const TO_GUEST: usize = 4 * 1024 * 1024;
 const PREFIX: usize = 4;
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    let mut frame = Vec::with_capacity(256);
-    frame.extend([0; PREFIX]);
-    postcard::to_io(message, &mut frame).expect("every message type can be serialized");
+    let mut frame = postcard::to_vec(&([0u8; PREFIX], message)).expect("every message type can be serialized");
     let length = (frame.len() - PREFIX) as u32;
     frame[..PREFIX].copy_from_slice(&length.to_be_bytes());
     frame

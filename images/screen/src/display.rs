@@ -1,7 +1,6 @@
 //! The connection to X, and what its events have said so far.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
@@ -101,7 +100,7 @@ impl Display {
         Ok(x)
     }
 
-    pub fn follow(&self, events: RustConnection) -> Result<Infallible> {
+    pub fn follow(&self, events: RustConnection) -> Result<!> {
         loop {
             match events.wait_for_event()? {
                 Event::DamageNotify(notice) => {

@@ -28,7 +28,7 @@ impl Display {
     }
 
     fn text(&self, window: u32, name: impl Into<Atom>) -> String {
-        String::from_utf8_lossy(&self.property(window, name, AtomEnum::ANY).unwrap_or_default().value).into_owned()
+        String::from_utf8_lossy_owned(self.property(window, name, AtomEnum::ANY).unwrap_or_default().value)
     }
 
     pub fn active_window(&self) -> u32 {

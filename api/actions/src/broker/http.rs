@@ -1,7 +1,6 @@
 //! Git's smart HTTP protocol. Each request is made anew, from a remote that the host knows and a few named headers.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -112,7 +111,7 @@ impl Broker {
     pub(super) async fn serve_http(self: Arc<Self>, stream: UnixStream) {
         let answer = hyper::service::service_fn(|request| {
             let broker = self.clone();
-            async move { Ok::<_, Infallible>(broker.answer(request).await) }
+            async move { Ok::<_, !>(broker.answer(request).await) }
         });
         let _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), answer).await;
     }

@@ -107,10 +107,7 @@ impl Broker {
             }
         }
         let url = served.remote.over_http().to_string();
-        Ok((
-            format!("{}.git/info/lfs", url.strip_suffix(".git").unwrap_or(&url)),
-            self.credentials(standing, operation, served).await?,
-        ))
+        Ok((format!("{}.git/info/lfs", url.trim_suffix(".git")), self.credentials(standing, operation, served).await?))
     }
 
     pub(super) async fn lfs_batch(

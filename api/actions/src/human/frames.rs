@@ -1,6 +1,5 @@
 //! The human lane: a stream of pictures. A desktop's hold only what has changed.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Extension;
@@ -94,7 +93,7 @@ pub async fn multipart(
         let patch = patch.unwrap_or_default();
         let head =
             format!("--{boundary}\r\nContent-Type: {media_type}\r\n{patch}Content-Length: {}\r\n\r\n", picture.len());
-        Ok::<_, Infallible>([head.as_bytes(), &picture, b"\r\n"].concat())
+        Ok::<_, !>([head.as_bytes(), &picture, b"\r\n"].concat())
     });
     let headers = [(CONTENT_TYPE, &*content_type), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((headers, Body::from_stream(parts)).into_response())

@@ -105,7 +105,7 @@ impl Command {
 
 fn status_of(outcome: Result<u8>) -> ExitCode {
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        terminal::report(&error);
+        let _ = terminal::report(&error);
         OWN_FAILURE
     }))
 }

@@ -13,7 +13,7 @@ import { phaseOf } from "../rigs/operations.js";
 
 const AGENT = "webdriveragent";
 const IMAGE =
-  "apiVersion: rigs.dev/v1alpha1\nkind: RigImage\nmetadata:\n  name: node22\nspec:\n  from: node:22\n  packages: [ripgrep]\n";
+  "apiVersion: rigs.dev/v1alpha1\nkind: RigImage\nmetadata:\n  name: node26\nspec:\n  from: node:26\n  packages: [ripgrep]\n";
 
 /** The built-in one that it needs. @param {Rig} rig */
 const imageOf = ({ spec }) =>

@@ -147,7 +147,7 @@ impl Page<'_> {
             if self.session.engine == Engine::Webkit {
                 outcome.note("WebKit was made that tall for it, which can change the layout.");
             }
-            area = Some([width, shown]).filter(|_| shown > height);
+            area = (shown > height).then_some([width, shown]);
         }
         let (picture, size) = self.picture(area, AGENT_LANE).await?;
         self.session.current_tab().await?;

@@ -63,7 +63,7 @@ impl Task {
                 let clone = host.spares.take(&kind, &qemu, &owner.name, &report).await?;
                 let notice =
                     format!("the rig booted cold, since {backend} cannot restore a template here; daemon.log says why");
-                let notice = Some(notice).filter(|_| !clone.build.has_memory);
+                let notice = (!clone.build.has_memory).then_some(notice);
                 (clone, notice)
             }
         };

@@ -65,7 +65,7 @@ async fn wait_then_idle(apply: &Apply, global: &Global, done: Vec<Done>) {
 }
 
 fn report(error: &anyhow::Error) {
-    terminal::report(error);
+    let _ = terminal::report(error);
 }
 
 struct Saves {
