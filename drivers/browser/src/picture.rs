@@ -19,8 +19,10 @@ pub fn checked(base64: String, media_type: &'static str) -> Result<Picture> {
 impl Page<'_> {
     /// Of the viewport, or of this much of the document from its top.
     pub async fn picture(&self, area: Option<Size>, bounds: Size) -> Result<(Picture, Size)> {
-        let (size, picture) =
-            (area.unwrap_or(self.session.viewport()), self.session.protocol.capture(&self.tab, area).await?);
+        let (size, picture) = {
+            let _framing = self.session.framing.lock().await;
+            (area.unwrap_or(self.session.viewport()), self.session.protocol.capture(&self.tab, area).await?)
+        };
         let [width, height] = fit(size, bounds);
         if [width, height] == size {
             return Ok((picture, size));

@@ -30,6 +30,8 @@ pub struct Session {
     pub extraction: Mutex<Option<Arc<Extraction>>>,
     /// The tab's number and its count of loads, when a top document was last asked.
     pub last_asked: Mutex<Option<(u32, u32)>>,
+    /// Held to picture a tab or to resize one. After a picture, Chromium puts back the size that it had before.
+    pub framing: tokio::sync::Mutex<()>,
 }
 
 impl Session {
@@ -41,8 +43,8 @@ impl Session {
         let link = timeout(TIME_TO_START, attach).await.map_err(|_| Error::lost())??;
         let (protocol, display) =
             (protocol::of(setting, link.clone()), [setting.display.width, setting.display.height]);
-        let (extraction, last_asked) = Default::default();
-        let session = Self { link, protocol, engine: setting.engine, display, extraction, last_asked };
+        let (extraction, last_asked, framing) = Default::default();
+        let session = Self { link, protocol, engine: setting.engine, display, extraction, last_asked, framing };
         // A new link may be to a clone. A page that is busy must not keep the browser from being used.
         let _ = timeout(TIME_TO_RESEED, session.protocol.reseed()).await;
         Ok(session)
@@ -96,8 +98,8 @@ impl Session {
             self.protocol.show_tab(tab).await?;
             self.link.update(|state| state.current.clone_from(&tab.id));
         }
-        let viewport = self.viewport();
-        if tab.viewport != Some(viewport) && self.link.read(|state| state.dialog.is_none()) {
+        if tab.viewport != Some(self.viewport()) && self.link.read(|state| state.dialog.is_none()) {
+            let (_framing, viewport) = (self.framing.lock().await, self.viewport());
             self.protocol.resize(tab, viewport).await?;
             self.link.update(|state| state.change_tab(&tab.id, |tab| tab.viewport = Some(viewport)));
         }

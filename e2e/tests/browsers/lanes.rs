@@ -42,6 +42,20 @@ pub fn a_model_gets_a_small_picture_and_hits_what_it_sees(browser: &Browser) {
     assert_eq!(size_of(&std::fs::read(browser.home.folder().join(&file)).unwrap()), [400, 300]);
 }
 
+pub fn a_screenshot_undoes_no_resize(browser: &Browser) {
+    let [width, height] = ["innerWidth", "innerHeight"].map(|side| browser.evaluate(side));
+    for width in [json!(500), width] {
+        std::thread::scope(|scope| {
+            let rows = || browser.home.rigctl(&format!("audit {}", browser.rig)).ok().lines().count();
+            let before = rows();
+            scope.spawn(|| browser.act("screenshot", json!({})));
+            eventually("the screenshot has begun", || (rows() > before).then_some(()));
+            browser.act("set_viewport", json!({"width": width, "height": height}));
+        });
+        assert_eq!(browser.evaluate("innerWidth"), width);
+    }
+}
+
 pub fn a_viewer_gets_a_frame_when_the_page_changes(browser: &Browser) {
     let mut stream = Viewer::of(browser, "width=200&height=200");
     let mut next = || stream.next().unwrap().picture;

@@ -38,6 +38,7 @@ const CHECKS: &[(&str, Check)] = checks![
     pages::a_tab_and_a_download_are_in_the_clicks_result,
     pages::evaluate_gives_values_and_errors_and_the_logs_have_both,
     pages::a_large_page_comes_in_parts,
+    lanes::a_screenshot_undoes_no_resize,
     lanes::a_model_gets_a_small_picture_and_hits_what_it_sees,
     lanes::a_viewer_gets_a_frame_when_the_page_changes,
     lanes::a_persons_drop_fills_a_file_input,
