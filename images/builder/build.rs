@@ -16,7 +16,7 @@ fn main() {
             path.into()
         }
         // A folder of its own, since the outer build holds the lock on its own. All outer profiles share it.
-        Err(_) => build(&out.ancestors().nth(4).unwrap().join("guest")),
+        Err(_) => build(&out.ancestors().nth(5).unwrap().join("guest")),
     };
     std::fs::copy(agent, out.join("agent")).unwrap();
 }
