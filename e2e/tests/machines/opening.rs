@@ -1,8 +1,7 @@
-use std::fs;
+use std::{assert_matches, fs};
 
 use rigs_e2e::{Home, Run, Signal, assert_mentions, eventually, is_alive, kill, repository};
 use serde_json::json;
-use std::assert_matches;
 
 use crate::*;
 
