@@ -1,5 +1,6 @@
 //! SIGKILL to the daemon and to hypervisors, at random moments of opening, writing, sleeping, forking and closing.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -10,14 +11,33 @@ use serde_json::{Value, json};
 use crate::*;
 
 const KILLS: usize = 50;
+/// On a slow host the kills come faster than a guest boots. After this many they wait until there is more to lose.
+const KILLS_IN_A_ROW: usize = 17;
 const WRITERS: [&str; 2] = ["writer-0", "writer-1"];
 
-/// Appends numbers until told to stop, and returns those that were acknowledged as synced.
-fn write(home: &Home, rig: &str, done: &AtomicBool) -> Vec<String> {
-    let numbers = (0..).map(|number: u32| number.to_string()).take_while(|_| !done.load(Ordering::Relaxed));
-    numbers
-        .filter(|number| home.sh(rig, &format!("echo {number} >> log && sync && sleep 0.1")).code == Some(0))
-        .collect()
+/// Appends numbers until told to stop, and keeps those that were acknowledged as synced.
+fn write(home: &Home, rig: &str, synced: &Mutex<Vec<String>>, done: &AtomicBool) {
+    for number in (0..).take_while(|_| !done.load(Ordering::Relaxed)) {
+        if home.sh(rig, &format!("echo {number} >> log && sync && sleep 0.1")).code == Some(0) {
+            synced.lock().unwrap().push(number.to_string());
+        }
+    }
+}
+
+fn await_more_writes(synced: &[Mutex<Vec<String>>]) {
+    for synced in synced {
+        let before = synced.lock().unwrap().len();
+        eventually("one more write is synced", || (synced.lock().unwrap().len() > before).then_some(()));
+    }
+}
+
+/// Stops the threads even if the test panics, which would otherwise wait for them for ever.
+struct Finish<'a>(&'a AtomicBool);
+
+impl Drop for Finish<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
 }
 
 /// Any of these may be cut short.
@@ -49,11 +69,18 @@ fn fifty_kills_leak_nothing_lose_no_synced_file_and_touch_no_stranger() {
     let neighbours_machine = neighbour.hypervisor("dev");
     WRITERS.iter().for_each(|rig| home.open(rig, ""));
 
-    let synced = std::thread::scope(|scope| {
-        let writers = WRITERS.map(|rig| scope.spawn(|| write(&home, rig, &done)));
+    let synced = WRITERS.map(|_| Mutex::default());
+    std::thread::scope(|scope| {
+        let _finish = Finish(&done);
+        for (rig, synced) in WRITERS.iter().zip(&synced) {
+            scope.spawn(|| write(&home, rig, synced, &done));
+        }
         scope.spawn(|| churn(&home, &done));
         let mut dice = fastrand::Rng::with_seed(4);
         for round in 0..KILLS {
+            if round % KILLS_IN_A_ROW == 0 {
+                await_more_writes(&synced);
+            }
             // Not a wait for anything: it only makes the moment random.
             std::thread::sleep(Duration::from_millis(dice.u64(..1200)));
             eventually("something was killed", || {
@@ -72,17 +99,16 @@ fn fifty_kills_leak_nothing_lose_no_synced_file_and_touch_no_stranger() {
                 ours.then(|| kill_process(Pid::from_raw(pid as i32)?, Signal::KILL).ok())?
             });
         }
-        done.store(true, Ordering::Relaxed);
-        writers.map(|writer| writer.join().unwrap())
     });
 
     home.rigctl("delete rig churn");
     home.configure_host(json!({"spares": 0}));
     for (rig, synced) in WRITERS.iter().zip(synced) {
+        let synced = synced.into_inner().unwrap();
         home.rigctl(&format!("wake {rig}")).ok();
         let log = home.sh(rig, "cat log").ok();
         let lost: Vec<_> = synced.iter().filter(|number| !log.lines().any(|line| line == *number)).collect();
-        assert!(!synced.is_empty() && lost.is_empty(), "{rig} lost {lost:?} of {}", synced.len());
+        assert!(lost.is_empty(), "{rig} lost {lost:?} of {}", synced.len());
     }
     eventually("each live record has one machine, and there is no other", || {
         let running =
