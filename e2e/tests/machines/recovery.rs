@@ -41,6 +41,20 @@ fn a_crashed_rig_restarts_on_its_disk_and_the_next_action_hears_of_it_once() {
 }
 
 #[test]
+fn a_restart_that_outlives_its_daemon_ends_with_the_rigs_own_identity() {
+    let home = with_dev();
+    home.configure_host(json!({"spares": 0}));
+    eventually("no spare runs", || (home.machine_processes().len() == 2).then_some(()));
+    let (before, processes) = (identity(&home, "dev"), home.machine_processes());
+    kill(home.hypervisor("dev"), Signal::KILL);
+    eventually("it boots", || {
+        (home.machine_processes().iter().filter(|pid| !processes.contains(pid)).count() == 2).then_some(())
+    });
+    kill_daemon(&home);
+    assert_eq!(identity(&home, "dev")[1..], before[1..]);
+}
+
+#[test]
 fn a_crash_loop_or_never_ends_in_failed_with_the_consoles_last_lines() {
     let home = Home::with_guests();
     home.apply(&manifest("looping", &format!("services: [{{name: bomb, command: '{PANIC}'}}]"))).ok();

@@ -94,7 +94,16 @@ impl Task {
 
         let Unclaimed { scratch, build, vm, identity, .. } = clone;
         let (confinement, set_up) = (qemu.confinement.to_string(), spec.setup.is_empty());
-        let tenancy = Tenancy { owner, identity, confinement, asleep: None, set_up, services: Vec::new(), restarts: 0 };
+        let tenancy = Tenancy {
+            owner,
+            identity,
+            confinement,
+            asleep: None,
+            set_up,
+            services: Vec::new(),
+            restarts: 0,
+            is_booting: false,
+        };
         scratch.write(TENANCY, &tenancy)?;
         let status = machine.status.borrow();
         rigs_keeper::set_deadline(scratch.path(), status.seen.deadline.context("the rig has no deadline")?)?;
@@ -121,6 +130,7 @@ impl Task {
         }
         loop {
             match task.take_over().await {
+                Ok(true) if task.tenancy.is_booting => task.finish_boot().await,
                 Ok(true) => task.set_state(
                     task.tenancy.asleep.map_or(State::Running, |(depth, cause)| State::Asleep(depth, cause)),
                 ),
@@ -161,7 +171,9 @@ impl Task {
         self.folder.check_free_space()?;
         let qemu = self.machine.host.hypervisor().await?;
         let confinement = qemu.confinement.to_string();
-        self.record(|it| (it.asleep, it.services, it.confinement) = (None, Vec::new(), confinement))?;
+        self.record(|it| {
+            (it.asleep, it.services, it.confinement, it.is_booting) = (None, Vec::new(), confinement, true)
+        })?;
         let build = self.build.for_cold_boot();
         self.folder.write(BUILD, &build)?;
         self.build = build;
@@ -171,20 +183,27 @@ impl Task {
         let unsynced = if let State::Exited { .. } = self.state() { ", but for the last moment's writes" } else { "" };
         self.leave_notice(format!("{why}. Its files are kept{unsynced}, and its processes were lost"));
         self.started = Instant::now();
-        let boot = async {
-            let mut vm = Vm::boot(&qemu, &self.folder, &self.build, Start::Boot).await?;
-            let guest = vm.resume(&self.folder).await?;
-            tokio::join!(identify(&guest, self.tenancy.identity.clone()), furnish(&guest, &self.build)).0?;
-            anyhow::Ok(vm)
-        };
-        match boot.await {
+        match Vm::boot(&qemu, &self.folder, &self.build, Start::Boot).await {
             Ok(vm) => {
                 self.vm = Some(vm);
-                self.set_state(State::Running);
+                self.finish_boot().await;
             }
             Err(error) => self.exited(format!("{error:#}")).await,
         }
         Ok(())
+    }
+
+    /// Also for a boot that the last daemon began.
+    async fn finish_boot(&mut self) {
+        let introduce = async {
+            let guest = self.session().await?;
+            tokio::join!(identify(&guest, self.tenancy.identity.clone()), furnish(&guest, &self.build)).0?;
+            self.record(|tenancy| tenancy.is_booting = false)
+        };
+        match introduce.await {
+            Ok(()) => self.set_state(State::Running),
+            Err(error) => self.exited(format!("{error:#}")).await,
+        }
     }
 }
 

@@ -36,6 +36,9 @@ pub struct Tenancy {
     pub set_up: bool,
     pub services: Vec<Service>,
     pub restarts: u32,
+    /// From the start of a cold boot until the guest has its identity.
+    #[serde(default)]
+    pub is_booting: bool,
 }
 
 pub struct Task {
