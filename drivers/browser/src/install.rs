@@ -7,10 +7,12 @@ use rigs_crds::Engine;
 use rigs_protocol::browser::{FOLDER, START, START_PAGE};
 use rigs_protocol::exec::Exec;
 
-/// Makes the guest's browsers trust the host's certificate authorities, and this one, in PEM.
+const TRUST: &str = include_str!("../guest/trust.sh");
+
+/// Makes the guest's browsers trust the host's certificate authorities, and this one, in PEM, unless it is empty.
 pub fn trust(authority: &str) -> Exec {
     let (user, env) = (Some("0".to_owned()), [("AUTHORITY".to_owned(), authority.to_owned())].into());
-    Exec { user, env, ..Exec::new(["sh", "-c", include_str!("../guest/trust.sh")]) }
+    Exec { user, env, ..Exec::new(["sh", "-c", TRUST]) }
 }
 
 /// What keeps Chromium and Firefox from calling home, on a desktop too.
@@ -46,5 +48,5 @@ pub fn files(engine: Engine) -> BTreeMap<String, String> {
 
 /// For a template's key: the files, and what sets up the session that the template holds.
 pub fn fingerprint(engine: Engine) -> String {
-    format!("{:?} {}", files(engine), crate::state::FORMAT)
+    format!("{:?} {TRUST} {}", files(engine), crate::state::FORMAT)
 }

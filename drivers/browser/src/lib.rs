@@ -48,7 +48,7 @@ pub struct Setting {
     pub engine: Engine,
     /// The viewport, until an action sets another.
     pub display: Display,
-    /// The certificate of the dev domains' authority, in PEM. A template gets none: it is shared.
+    /// The certificate of the dev domains' authority, in PEM. A template gets none: data directories share it.
     pub authority: Option<Arc<str>>,
 }
 

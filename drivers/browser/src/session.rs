@@ -57,8 +57,7 @@ impl Session {
                 .await
                 .map_err(|_| Fault::Timeout.because("the browser does not start"))??;
         }
-        let Some(authority) = &setting.authority else { return Ok(()) };
-        let mut hasher = DefaultHasher::new();
+        let (authority, mut hasher) = (setting.authority.as_deref().unwrap_or_default(), DefaultHasher::new());
         authority.hash(&mut hasher);
         if self.link.read(|state| state.trusts) != hasher.finish() {
             // Plain HTTP works all the same, and the browser's error will name the cause.

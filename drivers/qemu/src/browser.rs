@@ -1,11 +1,13 @@
 //! What a browser rig adds to a machine: a browser that runs in its template, and the way to it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use rigs_browser::{Browser, Setting};
 use rigs_crds::{Display, Engine, RigSpec, Surface};
+use rigs_packages::{ImageSurvey, missing_authorities};
 use rigs_ports::{Authority, Line};
 use rigs_protocol::Request;
 use rigs_protocol::exec::{Ending, Exec};
@@ -43,13 +45,20 @@ pub fn setting(guest: &Guest, engine: Engine, display: Option<Display>, authorit
     Setting { guest: Arc::new(guest.clone()), engine, display: usual.expect("a browser has a display"), authority }
 }
 
-pub async fn install(guest: &Guest, engine: Engine) -> Result<()> {
+/// What [`install`] puts into a template, for its key.
+pub fn fingerprint(engine: Engine) -> String {
+    rigs_browser::fingerprint(engine) + &missing_authorities(&ImageSurvey::default())
+}
+
+pub async fn install(guest: &Guest, engine: Engine, image: &ImageSurvey) -> Result<()> {
     if engine == Engine::Chromium {
         let (ending, _) = guest.output(Exec { user: Some("0".into()), ..Exec::new(["/bin/sh", "-c", ADAPT]) }).await?;
         let way_out = "set `browser: true` in its RigImage, and they are installed if it has apt";
         ensure!(ending == Ending::Exited(0), "a browser's image needs chromium, certutil and pulseaudio; {way_out}");
     }
     guest.ask::<()>(Request::Install(rigs_browser::files(engine))).await?;
+    // Under emulation, adding them to each clone would take a third of its time to the first page.
+    guest.ask::<()>(Request::Furnish { authorities: missing_authorities(image), files: BTreeMap::new() }).await?;
     Browser::default().warm_up(&setting(guest, engine, None, None)).await.context("the browser does not work")
 }
 

@@ -83,7 +83,7 @@ pub async fn identify(guest: &Guest, identity: Identity) -> Result<()> {
     guest.tell_time(|now| Request::Identify { identity, entropy: random(), now }).await
 }
 
-/// Hands a guest the host's certificate authorities and mirrors. A template never gets them: it is shared.
+/// Hands a guest the host's certificate authorities and mirrors. A template is shared, so it never gets the mirrors.
 pub async fn furnish(guest: &Guest, build: &Build) {
     let files = rigs_packages::host_setup().await.guest_files.clone();
     let request = Request::Furnish { authorities: rigs_packages::missing_authorities(&build.survey), files };

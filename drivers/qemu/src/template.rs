@@ -88,7 +88,7 @@ impl Template {
         let build = Build { engine: kind.engine, has_memory, ..Build::new(kind.surface, kind.backend, kind.shape) };
         let installed = match kind.surface {
             Surface::Computer => format!("{:?}", rigs_desktop::files()),
-            _ => kind.engine.map(rigs_browser::fingerprint).unwrap_or_default(),
+            _ => kind.engine.map(browser::fingerprint).unwrap_or_default(),
         };
         let recipe = format!("{FORMAT} {build:?} {} {WARM_UP} {SURVEY_SCRIPT}", vm::kernel_options(kind.backend));
         let inputs =
@@ -161,7 +161,7 @@ async fn make(qemu: &Hypervisor, machines: &Folder, image: &Folder, mut build: B
     ensure!(ending == Ending::Exited(0), "the image cannot run its shell: {why}");
     let install = async {
         match build.engine {
-            Some(engine) => browser::install(&guest, engine).await,
+            Some(engine) => browser::install(&guest, engine, &build.survey).await,
             None if build.surface == Surface::Computer => desktop::install(&guest, &scratch).await,
             None => Ok(()),
         }
