@@ -49,6 +49,7 @@ const CHECKS: &[(&str, Check)] = checks![
     lifecycle::a_fork_is_logged_in,
     lifecycle::two_clones_of_the_template_make_different_keys,
     pages::history_and_reloads,
+    network::the_hosts_authorities_are_trusted_once_each,
     network::a_dev_domain_is_trusted_and_another_workspaces_is_refused,
     lifecycle::an_endless_load_and_an_endless_loop_time_out,
     lifecycle::a_dead_browser_is_restarted,

@@ -51,6 +51,19 @@ pub fn a_page_reaches_no_other_host_and_not_its_own_automation(browser: &Browser
     assert_eq!(client.read(&mut answer).unwrap_or(0), 0);
 }
 
+/// WebKit reads the bundle: the image's, then the host's, then that of the dev domains.
+pub fn the_hosts_authorities_are_trusted_once_each(browser: &Browser) {
+    let count = |listing: &str| browser.home.sh(&browser.rig, &format!("{listing} | wc -l")).ok();
+    let found = match &*browser.rig {
+        "chromium" => count("certutil -L -d sql:/home/rig/.pki/nssdb | grep 'rigs-[0-9].*C,,'"),
+        "firefox" => count("certutil -L -d sql:/home/rig/profile | grep 'rigs-[0-9].*C,,'"),
+        _ => count(
+            "tail -n +$(($(wc -l </etc/ssl/image-authorities.crt) + 1)) /run/rigs/authorities.crt | grep BEGIN | sed 1d",
+        ),
+    };
+    assert_eq!(found, count("grep BEGIN /run/rigs/host-authorities.crt"));
+}
+
 pub fn a_dev_domain_is_trusted_and_another_workspaces_is_refused(browser: &Browser) {
     assert!(fetches(browser, "https://shop.localhost/terms"));
     assert_mentions(browser.go("https://page.test/")["text"].as_str().unwrap(), &["# Order", "[Send]"]);
