@@ -22,6 +22,8 @@ pub fn files() -> BTreeMap<String, String> {
         "/etc/xdg/xfce4/xfconf/xfce-perchannel-xml/xfce4-desktop.xml" => "background.xml",
         "/etc/xdg/xfce4/xfconf/xfce-perchannel-xml/xsettings.xml" => "xsettings.xml",
         "/etc/chromium.d/rigs" => "chromium.sh",
+        // The usual new tab asks the search engine for its page, and the gate would report that.
+        "/etc/chromium/policies/managed/rigs.json" => "chromium.json",
         "/etc/firefox/policies/policies.json" => "firefox.json",
         "/usr/local/bin/webkit" => "webkit.sh",
         "/usr/local/share/applications/webkit.desktop" => "webkit.desktop",
